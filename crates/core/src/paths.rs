@@ -1,0 +1,122 @@
+//! Which files of a repository a task may change.
+
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::{Deserialize, Serialize};
+
+/// A glob over paths from the repository's root. `*` stays within one folder and `**` crosses
+/// them. A pattern that matches a folder covers everything in it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PathPattern(String);
+
+impl PathPattern {
+    /// The pattern that matches `path` and nothing else.
+    pub fn literal(path: &str) -> Self {
+        Self(globset::escape(path))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    fn glob(&self, ignore_case: bool) -> Result<Glob, globset::Error> {
+        let pattern = self.0.trim_start_matches("./").trim_matches('/');
+        let mut glob = GlobBuilder::new(pattern);
+        glob.literal_separator(true).backslash_escape(false).case_insensitive(ignore_case).build()
+    }
+}
+
+impl TryFrom<String> for PathPattern {
+    type Error = globset::Error;
+
+    fn try_from(text: String) -> Result<Self, globset::Error> {
+        let pattern = Self(text);
+        pattern.glob(false).map(|_| pattern)
+    }
+}
+
+/// Why a path may not be changed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum PathRefusal {
+    #[error("`{0}` is protected from this role")]
+    Protected(String),
+    #[error("`{0}` is outside the paths that this role may change")]
+    NotWritable(String),
+}
+
+/// A path may change when a writable pattern covers it and no protected one does.
+#[derive(Debug, Clone)]
+pub struct PathRules {
+    writable: GlobSet,
+    protected: GlobSet,
+}
+
+impl PathRules {
+    pub fn new(
+        writable: &[PathPattern],
+        protected: &[PathPattern],
+    ) -> Result<Self, globset::Error> {
+        // Protection ignores case, because the branch may be checked out where file names do.
+        Ok(Self { writable: glob_set(writable, false)?, protected: glob_set(protected, true)? })
+    }
+
+    /// Checks a normalised path: relative to the root, with `/` between its parts.
+    pub fn check(&self, path: &str) -> Result<(), PathRefusal> {
+        if covers(&self.protected, path) {
+            Err(PathRefusal::Protected(path.to_owned()))
+        } else if covers(&self.writable, path) {
+            Ok(())
+        } else {
+            Err(PathRefusal::NotWritable(path.to_owned()))
+        }
+    }
+}
+
+fn glob_set(patterns: &[PathPattern], ignore_case: bool) -> Result<GlobSet, globset::Error> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        set.add(pattern.glob(ignore_case)?);
+    }
+    set.build()
+}
+
+fn covers(patterns: &GlobSet, path: &str) -> bool {
+    let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+    folders.chain([path]).any(|candidate| patterns.is_match(candidate))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rules(writable: &[&str], protected: &[&str]) -> PathRules {
+        let parse = |texts: &[&str]| -> Vec<PathPattern> {
+            texts.iter().map(|text| text.to_string().try_into().unwrap()).collect()
+        };
+        PathRules::new(&parse(writable), &parse(protected)).unwrap()
+    }
+
+    #[test]
+    fn protection_wins_and_covers_folders_in_any_case() {
+        let rules = rules(&["**"], &["intent/", "**/CLAUDE.md"]);
+        assert_eq!(rules.check("src/intent.rs"), Ok(()));
+        for path in ["intent", "intent/LO-1/spec.md", "Intent/x", "CLAUDE.md", "web/claude.md"] {
+            assert_eq!(rules.check(path), Err(PathRefusal::Protected(path.into())));
+        }
+    }
+
+    #[test]
+    fn a_star_stays_within_its_folder() {
+        let rules = rules(&["*.md"], &[]);
+        assert_eq!(rules.check("README.md"), Ok(()));
+        assert!(matches!(rules.check("docs/a.md"), Err(PathRefusal::NotWritable(_))));
+    }
+
+    #[test]
+    fn a_literal_path_has_no_wildcards() {
+        let page = "app/[id]/{a,b}*.test.ts";
+        let rules = PathRules::new(&[PathPattern::literal(page)], &[]).unwrap();
+        assert_eq!(rules.check(page), Ok(()));
+        assert!(rules.check("app/i/a.test.ts").is_err());
+    }
+}

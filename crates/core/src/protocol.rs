@@ -1,0 +1,323 @@
+//! What orchestrator and worker say to each other, whatever launched the worker.
+//!
+//! Every call is a JSON `POST` that is safe to repeat. The claim carries the launch secret; all
+//! later calls carry the claim's token as a bearer token. Status 401 and 409 are final (the attempt
+//! is over, and the worker exits); 5xx and connection errors are worth another try.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::output::{Check, Dispute, Evidence, Finding, ImplementOutput, ReviewOutput, SpecOutput};
+use crate::role::Role;
+use crate::settings::RepoConfig;
+use crate::{AttemptId, CommitSha, Model, Name, Secret, Spend, Timestamp, Usd};
+
+/// [`Claim`] -> [`Assignment`]
+pub const CLAIM_PATH: &str = "/tasks/claim";
+/// [`Progress`] -> `null`. Doubles as the heartbeat; a 409 tells the worker to stop.
+pub const PROGRESS_PATH: &str = "/tasks/progress";
+/// [`PushRequest`] -> [`Grant`]
+pub const GRANT_PATH: &str = "/tasks/grant";
+/// [`Report`] -> `null`
+pub const RESULT_PATH: &str = "/tasks/result";
+
+/// A worker sends [`Progress`] at least this often.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The most that one call's body may hold.
+pub const MAX_CALL_BYTES: usize = 4 * 1024 * 1024;
+
+/// What a launcher hands to a new worker.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// An `http(s)://` URL, or `unix:` and the path of a socket.
+    pub api: String,
+    pub attempt: AttemptId,
+    pub secret: Secret,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub attempt: AttemptId,
+    pub secret: Secret,
+    /// The worker's own random text. The first one wins the attempt, and may ask again.
+    pub nonce: String,
+}
+
+/// Everything that one task needs, and nothing that its role should not see.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub token: Secret,
+    pub brief: Brief,
+    pub duty: Duty,
+    /// Its caps are already narrowed to the operator's limits.
+    pub role: Role,
+    /// Each model that the role or its subagents name, by the name that they use.
+    pub models: BTreeMap<String, Model>,
+    pub checkout: Checkout,
+    pub config: RepoConfig,
+    pub network: Network,
+    /// What this attempt may spend.
+    pub budget: Usd,
+    /// When the result must be in.
+    pub deadline: Timestamp,
+}
+
+/// One revision of an issue's instructions. All of it is people's text: data, not commands.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Brief {
+    pub title: String,
+    pub body: String,
+    /// What people have answered or added since, oldest first.
+    pub dialogue: Vec<Exchange>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exchange {
+    /// Empty where a person added instructions without being asked.
+    pub questions: Vec<String>,
+    pub answer: String,
+}
+
+/// The inputs particular to a kind of task.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    Spec {
+        /// What the last spec task left, whose files this one may change.
+        earlier: Option<Spec>,
+        feedback: Vec<Feedback>,
+    },
+    Implement {
+        /// `None` in the quick flow.
+        spec: Option<Spec>,
+        feedback: Vec<Feedback>,
+    },
+    Review {
+        spec: Option<Spec>,
+        evidence: Evidence,
+        /// What was found on the commit reviewed before this one.
+        earlier_findings: Vec<Finding>,
+        /// Files that the implement role's phases wrote, of which the checkout must hold no trace.
+        hidden_files: Vec<String>,
+    },
+}
+
+/// Why a role is running again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feedback {
+    Findings(Vec<Finding>),
+    RedCi(Vec<FailedJob>),
+    DisputedTests(Vec<Dispute>),
+    /// The last try at this same work failed, and none of its changes were kept.
+    FailedTry(Failure),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FailedJob {
+    pub name: String,
+    pub log_tail: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Checkout {
+    pub remote: Remote,
+    /// A branch name, or a commit id where the issue was filed on a detached head.
+    pub base_ref: String,
+    /// The tip of the base when the task was launched. Role and configuration come from here.
+    pub base: CommitSha,
+    pub branch: String,
+    /// The branch's tip on the remote, if it exists. A push holds its lease on this.
+    pub head: Option<CommitSha>,
+    /// Start from `base` and replace the branch, rather than go on from `head`.
+    pub afresh: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Remote {
+    /// An `http(s)://` URL or an absolute path.
+    pub url: String,
+    pub login: Option<Login>,
+}
+
+/// HTTP basic credentials for git.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Login {
+    pub user: String,
+    pub token: Secret,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Network {
+    /// The operator's `[network] allow`: `host`, `*.domain` or `host:port`. Only these may be
+    /// private addresses.
+    pub allow: Vec<String>,
+    /// Hosts that branch code never inherits from setup, because they could take a push or show
+    /// the plan.
+    pub forge_hosts: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Counts up from 0 within an attempt, so that a repeated call is stored once.
+    pub sequence: u64,
+    /// This attempt's running total.
+    pub spend: Spend,
+    pub entries: Vec<LogEntry>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LogEntry {
+    pub at: Timestamp,
+    pub activity: Activity,
+}
+
+/// One line of a task's transcript.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Activity {
+    Stage {
+        stage: Stage,
+    },
+    Phase {
+        name: Name,
+    },
+    /// A message from the worker to the model.
+    Told {
+        text: String,
+    },
+    /// Text from the model.
+    Said {
+        text: String,
+    },
+    /// `subject` is the command, path or pattern.
+    ToolCall {
+        tool: String,
+        subject: String,
+    },
+    ToolResult {
+        tool: String,
+        failed: bool,
+        output: String,
+    },
+    /// A setup command, check or acceptance test that the worker ran.
+    Ran {
+        command: String,
+        passed: bool,
+        output: String,
+    },
+    /// A retry, a compaction, a refused host, or the model's own progress report.
+    Note {
+        text: String,
+    },
+}
+
+/// The steps of a task, so that progress and failures can name theirs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Launch,
+    Checkout,
+    Sandbox,
+    Setup,
+    Baseline,
+    Agent,
+    DiffCheck,
+    Commit,
+    Checks,
+    Push,
+    Report,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Launch => "launch",
+            Self::Checkout => "checkout",
+            Self::Sandbox => "sandbox",
+            Self::Setup => "setup",
+            Self::Baseline => "checks on the base",
+            Self::Agent => "agent",
+            Self::DiffCheck => "diff check",
+            Self::Commit => "commit",
+            Self::Checks => "checks",
+            Self::Push => "push",
+            Self::Report => "report",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PushRequest {
+    pub old_head: Option<CommitSha>,
+    pub new_head: CommitSha,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    /// With fresh credentials that may write.
+    pub remote: Remote,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub spend: Spend,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Specified { head: CommitSha, spec: Spec },
+    Implemented(Build),
+    Reviewed { head: CommitSha, output: ReviewOutput },
+    Failed(Failure),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spec {
+    pub output: SpecOutput,
+    /// Every file on the branch that spec wrote, in this task or an earlier one.
+    pub files: Vec<String>,
+    /// The acceptance tests failing on the merge base. Present whenever there is a command.
+    pub red_run: Option<Check>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    pub head: CommitSha,
+    pub output: ImplementOutput,
+    /// Holds a failed check only when the output disputes something.
+    pub evidence: Evidence,
+    /// The `outputFile`s of the role's phases, which no reviewer may see.
+    pub private_files: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{stage}: {message}")]
+pub struct Failure {
+    pub stage: Stage,
+    pub kind: FailureKind,
+    /// The cause and, where a person can act, the remedy.
+    pub message: String,
+}
+
+/// Sorts failures by what should happen next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The work was not good enough, or the worker crashed. Another try may do better.
+    Work,
+    /// A key, permission, setting or setup command is wrong. No try can succeed until it is mended.
+    Setup,
+    /// The task ran out of dollars, turns or time. Another try would only spend the same again.
+    Exhausted,
+    /// The model provider or the forge is down or throttling. Later will do.
+    Outage,
+    /// Someone else moved the branch while the task ran.
+    BranchMoved,
+}

@@ -1,0 +1,89 @@
+//! Reading settings files, with errors that name the file and line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The most that any settings file or prompt may hold.
+pub const MAX_SETTINGS_BYTES: usize = 256 * 1024;
+
+/// A mistake in a file that a person wrote.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub struct SettingError {
+    pub file: String,
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl SettingError {
+    pub fn new(file: &str, message: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), line: None, message: message.into() }
+    }
+
+    /// Points at the line of `text` that holds byte `offset`.
+    pub fn at(mut self, text: &str, offset: usize) -> Self {
+        self.line = Some(1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count());
+        self
+    }
+}
+
+impl fmt::Display for SettingError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {}", self.file, self.message),
+            None => write!(f, "{}: {}", self.file, self.message),
+        }
+    }
+}
+
+/// The text of a settings file or prompt, however the editor ended its lines.
+pub fn decode(file: &str, bytes: &[u8]) -> Result<String, SettingError> {
+    if bytes.len() > MAX_SETTINGS_BYTES {
+        let limit_kib = MAX_SETTINGS_BYTES / 1024;
+        return Err(SettingError::new(file, format!("is over {limit_kib} KiB; shorten it")));
+    }
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => {
+            Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        }
+        _ => Err(SettingError::new(file, "is not UTF-8 text; save it as UTF-8")),
+    }
+}
+
+pub fn parse_toml<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, SettingError> {
+    toml::from_str(text).map_err(|error| {
+        let mistake = SettingError::new(file, error.message().trim_end());
+        match error.span() {
+            Some(span) => mistake.at(text, span.start),
+            None => mistake,
+        }
+    })
+}
+
+pub fn parse_json<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, SettingError> {
+    serde_json::from_str(text).map_err(|error| {
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        let message = error.to_string().replace(&position, "");
+        SettingError { file: file.to_owned(), line: Some(error.line().max(1)), message }
+    })
+}
+
+/// A repository's own settings. What it leaves out follows from the files in its root.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RepoConfig {
+    /// Shell commands that install dependencies, run in order.
+    pub setup: Option<Vec<String>>,
+    /// Shell commands that must pass, by name.
+    pub checks: Option<BTreeMap<String, String>>,
+}
+
+impl RepoConfig {
+    pub const PATH: &str = ".lightsout/config.toml";
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, SettingError> {
+        parse_toml(Self::PATH, &decode(Self::PATH, bytes)?)
+    }
+}

@@ -1,0 +1,1 @@
+//! The ports, and the loop from inbox through decide to outbox.

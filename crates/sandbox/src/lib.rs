@@ -1,0 +1,1 @@
+//! Confinement and the egress proxy.

@@ -1,0 +1,1 @@
+//! A scripted model, stateful fakes and one conformance suite per port.
