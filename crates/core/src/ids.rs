@@ -128,6 +128,22 @@ impl fmt::Display for AttemptId {
     }
 }
 
+impl FromStr for AttemptId {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        let parse = || {
+            let [issue, task, attempt] = *text.split('.').collect::<Vec<_>>() else { return None };
+            let task = TaskId { issue: issue.parse().ok()?, number: task.parse().ok()? };
+            Some(Self { task, number: attempt.parse().ok()? })
+        };
+        parse().ok_or_else(|| InvalidName {
+            text: text.to_owned(),
+            expected: "an attempt such as LO-1.2.1",
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -75,6 +75,13 @@ pub struct Brief {
     pub dialogue: Vec<Exchange>,
 }
 
+impl Brief {
+    pub fn is_too_long(&self) -> bool {
+        let answers: usize = self.dialogue.iter().map(|exchange| exchange.answer.len()).sum();
+        self.title.len() + self.body.len() + answers > crate::MAX_BRIEF_BYTES
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exchange {
     /// Empty where a person added instructions without being asked.

@@ -1,1 +1,108 @@
-//! The ports, and the loop from inbox through decide to outbox.
+//! Holds each issue's state and starts the next step.
+//!
+//! Data goes one way: inbox, `decide`, outbox, and through a port back to the inbox. All work is a
+//! bounded step that says when it next needs to run, and every step is safe to kill at any point.
+//! Nothing here has a checkout or runs repository code.
+
+mod admission;
+mod apply;
+mod dead_letters;
+mod drive;
+mod jobs;
+mod launch;
+pub mod ports;
+mod queries;
+mod repo_settings;
+mod sweep;
+mod sync;
+pub mod table;
+mod tables;
+mod task_api;
+
+use std::sync::Arc;
+
+use lightsout_core::{IssueKey, Limits, TicketRef, Timestamp};
+use tokio::sync::watch;
+
+pub use self::dead_letters::DeadLetter;
+pub use self::jobs::{Signal, Work};
+use self::ports::{Blobs, Clock, Forge, Launcher, Models, PortError, Store, Tracker};
+pub use self::queries::{LogBatch, Status};
+pub use self::repo_settings::RepoSettings;
+pub use self::tables::HistoryEntry;
+pub use self::task_api::TaskApiError;
+
+/// Everything outside the orchestrator.
+pub struct Ports {
+    pub store: Arc<dyn Store>,
+    pub blobs: Arc<dyn Blobs>,
+    pub trackers: Vec<Arc<dyn Tracker>>,
+    pub forges: Vec<Arc<dyn Forge>>,
+    pub launcher: Arc<dyn Launcher>,
+    pub models: Arc<dyn Models>,
+    pub clock: Arc<dyn Clock>,
+}
+
+pub struct Settings {
+    /// Names this orchestrator's leases. No two that share a store may have one name at one time;
+    /// one that restarts under its old name takes its leases back without waiting.
+    pub name: String,
+    pub limits: Limits,
+    /// Hosts that sandboxes may always reach.
+    pub allowed_hosts: Vec<String>,
+}
+
+/// The issues for which a step acts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Scope {
+    All,
+    /// One issue, leaving the rest of a shared store to whoever else is running.
+    Issue(IssueKey, TicketRef),
+}
+
+pub struct Orchestrator {
+    ports: Ports,
+    settings: Settings,
+    started_at: Timestamp,
+    /// Marked after every commit that may have made work for a step.
+    changes: watch::Sender<()>,
+}
+
+impl Orchestrator {
+    pub fn new(ports: Ports, settings: Settings) -> Self {
+        Self { started_at: ports.clock.now(), ports, settings, changes: watch::Sender::new(()) }
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.settings.limits
+    }
+
+    /// Wakes when this orchestrator has changed something.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.ports.clock.now()
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.ports.store
+    }
+
+    fn tracker(&self, name: &str) -> Result<&dyn Tracker, PortError> {
+        let tracker = self.ports.trackers.iter().find(|tracker| tracker.name() == name);
+        tracker.map(|tracker| &**tracker).ok_or_else(|| {
+            PortError::Refused(format!(
+                "the tracker `{name}` is not set up; add it to lightsout.toml"
+            ))
+        })
+    }
+
+    fn forge(&self, repo: &str) -> Result<&dyn Forge, PortError> {
+        let forge = self.ports.forges.iter().find(|forge| forge.serves(repo));
+        forge.map(|forge| &**forge).ok_or_else(|| {
+            PortError::Refused(format!("no forge is set up for {repo}; add it to lightsout.toml"))
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! What goes into `decide` and what comes out. Events are facts; commands are orders.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{FailedJob, PushRequest, Report};
+use crate::{
+    AttemptId, CiResult, CommitSha, Escalation, Hold, Name, PullRequest, Spend, Timestamp, Usd,
+};
+
+/// Any event may arrive twice, late or out of order.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    HandedOver {
+        title: String,
+        body: String,
+        open_blockers: BTreeSet<String>,
+    },
+    Edited {
+        title: String,
+        body: String,
+    },
+    BlockersChanged {
+        open: BTreeSet<String>,
+    },
+    Instructed(Instruction),
+
+    /// The issue has a slot, and this much is reserved for it.
+    Admitted {
+        budget: Usd,
+    },
+    /// The role was read from the base branch, and a worker is about to start.
+    Launching {
+        attempt: AttemptId,
+        role_hash: String,
+        model: String,
+        reviewers: Vec<Name>,
+    },
+    /// If this event is accepted, the push is granted.
+    PushRequested {
+        attempt: AttemptId,
+        push: PushRequest,
+    },
+    Reported {
+        attempt: AttemptId,
+        report: Box<Report>,
+    },
+    /// The worker ended without a result.
+    WorkerGone {
+        attempt: AttemptId,
+        spend: Spend,
+        last_seen: Timestamp,
+        cause: Departure,
+    },
+
+    PullRequestOpened(PullRequest),
+    /// The branch was found at `head` while the issue believed it to be at `expected`.
+    BranchSeen {
+        expected: Option<CommitSha>,
+        head: Option<CommitSha>,
+    },
+    CiFinished {
+        head: CommitSha,
+        result: CiResult,
+    },
+    CiFailed {
+        head: CommitSha,
+        run: RedRun,
+    },
+    Merged,
+    Closed,
+
+    DeadlinePassed,
+    /// A command became a dead letter.
+    CommandFailed {
+        command: Command,
+        cause: String,
+    },
+}
+
+/// What a person can tell the factory.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Instruction {
+    /// Answers the open questions or, where there are none, adds to the instructions.
+    Answer(String),
+    Ready,
+    Stop,
+    /// Go on from where it stopped, with a full failure budget.
+    Retry,
+    /// Drop the work so far and begin again from the base.
+    Restart,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Departure {
+    /// The factory ended it: a stop, a shutdown, Ctrl-C.
+    Dismissed,
+    Crashed(String),
+}
+
+/// CI jobs that are red on a commit and not on the base.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RedRun {
+    /// Tells this run from a rerun of it.
+    pub id: String,
+    pub jobs: Vec<FailedJob>,
+    pub can_rerun: bool,
+}
+
+/// Each command is safe to repeat. Those without fields act on the issue as it stands when they run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    StartTask(AttemptId),
+    StopTask(AttemptId),
+    /// Open the pull request, or bring its text and draft state up to date.
+    PublishPullRequest,
+    /// Look at the pull request, its branch and its CI.
+    CheckPullRequest,
+    RerunCi {
+        head: CommitSha,
+        run: String,
+    },
+    /// Bring the tracker's status up to date.
+    ShowStatus,
+    /// Tell a person that it is their turn.
+    Announce(Notice),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    Questions(Vec<String>),
+    SpecReady,
+    Approved { head: CommitSha },
+    Escalated(Escalation),
+}
+
+/// Why an event changed nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Ignored {
+    #[error("that is already so")]
+    NoChange,
+    #[error("the issue has not been handed over")]
+    NotHandedOver,
+    #[error("the issue is merged; file a new one")]
+    Merged,
+    #[error("the issue has been stopped; retry it first")]
+    Stopped,
+    #[error("nothing has failed or been stopped, so there is nothing to retry")]
+    NothingToRetry,
+    #[error("the answer is empty")]
+    EmptyAnswer,
+    #[error(
+        "the issue and its answers would pass the size limit; put long material in the repository"
+    )]
+    TooLong,
+    #[error("the issue cannot start a task now")]
+    Held(Hold),
+    #[error("that attempt is over")]
+    StaleAttempt,
+    #[error("it describes a commit that is not the one in question")]
+    StaleHead,
+    #[error("a reviewer may not push")]
+    ReadOnlyRole,
+    #[error("no deadline has passed")]
+    NotDue,
+}

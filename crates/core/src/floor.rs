@@ -1,0 +1,112 @@
+//! What all issues share: slots, today's dollars, and the pause switch.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, Issue, Limits, Phase, TaskState, Timestamp, Usd};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Floor {
+    pub paused: bool,
+    pub slots: Vec<Slot>,
+    day: u64,
+    spent_that_day: Usd,
+}
+
+/// Held by an attempt for as long as it may have a worker.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slot {
+    pub attempt: AttemptId,
+    pub repo: String,
+    pub since: Timestamp,
+    pub reserved: Usd,
+}
+
+/// Why an issue cannot start a task now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    NotQueued,
+    Paused,
+    Outage {
+        retry_at: Timestamp,
+    },
+    /// Its previous worker is still on its way out.
+    Stopping,
+    FactoryFull,
+    RepoFull,
+    /// What is left of today's cap is reserved by running tasks.
+    DayReserved,
+    DayCapReached,
+}
+
+impl Floor {
+    pub fn spent_today(&self, now: Timestamp) -> Usd {
+        // A clock that steps back over midnight must not wipe the day's count.
+        if now.day() > self.day { Usd::ZERO } else { self.spent_that_day }
+    }
+
+    /// Whether any issue at all could start a task.
+    pub fn has_room(&self, limits: &Limits, now: Timestamp) -> Result<(), Hold> {
+        if self.paused {
+            Err(Hold::Paused)
+        } else if self.spent_today(now) >= limits.usd_per_day {
+            Err(Hold::DayCapReached)
+        } else if self.slots.len() >= limits.tasks {
+            Err(Hold::FactoryFull)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn has_room_in(&self, repo: &str, limits: &Limits) -> bool {
+        self.slots.iter().filter(|slot| slot.repo == repo).count() < limits.tasks_per_repo
+    }
+
+    /// The dollars to reserve for the issue's next attempt, if it may start now.
+    pub fn admit(&self, issue: &Issue, limits: &Limits, now: Timestamp) -> Result<Usd, Hold> {
+        let Phase::Queued { outage, .. } = &issue.phase else { return Err(Hold::NotQueued) };
+        if let Some(outage) = outage.as_ref().filter(|outage| now < outage.retry_at) {
+            return Err(Hold::Outage { retry_at: outage.retry_at });
+        }
+        if issue.live_tasks().next().is_some() {
+            return Err(Hold::Stopping);
+        }
+        self.has_room(limits, now)?;
+        if !self.has_room_in(&issue.target.repo, limits) {
+            return Err(Hold::RepoFull);
+        }
+
+        let suspended = issue.tasks.iter().filter(|task| task.state == TaskState::Suspended);
+        let task_left =
+            limits.usd_per_task.saturating_sub(suspended.map(|task| task.spend.cost).sum());
+        let wanted = task_left.min(limits.usd_per_issue.saturating_sub(issue.spend().cost));
+        let reserved: Usd = self.slots.iter().map(|slot| slot.reserved).sum();
+        let day_left = limits.usd_per_day.saturating_sub(self.spent_today(now) + reserved);
+        // Running tasks rarely use all that they reserved, so waiting beats starting short.
+        if day_left < wanted && !self.slots.is_empty() {
+            return Err(Hold::DayReserved);
+        }
+        Ok(wanted.min(day_left))
+    }
+
+    /// Follows an issue from one state to the next. The two must be stored together.
+    pub fn track(&mut self, before: &Issue, after: &Issue, now: Timestamp) {
+        self.slots.retain(|slot| slot.attempt.task.issue != after.key);
+        self.slots.extend(after.tasks.iter().filter_map(|task| {
+            let allowance = task.allowance()?;
+            Some(Slot {
+                attempt: after.attempt_of(task),
+                repo: after.target.repo.clone(),
+                since: allowance.since,
+                reserved: allowance.budget,
+            })
+        }));
+        self.slots.sort_by(|a, b| a.attempt.cmp(&b.attempt));
+
+        let spent = after.spend().cost.saturating_sub(before.spend().cost);
+        if spent > Usd::ZERO {
+            self.spent_that_day = self.spent_today(now) + spent;
+            self.day = self.day.max(now.day());
+        }
+    }
+}

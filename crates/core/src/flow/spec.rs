@@ -1,0 +1,48 @@
+//! What follows a spec: questions, a person's go-ahead, or the build.
+
+use super::Next;
+use crate::protocol::{Feedback, Spec};
+use crate::role::Step;
+use crate::{Command, CommitSha, Notice, Order, Phase};
+
+pub(super) fn vet(spec: &Spec) -> Result<(), &'static str> {
+    if spec.output.acceptance_command.is_some() && spec.red_run.is_none() {
+        return Err("the acceptance tests were not seen to fail on the base");
+    }
+    Ok(())
+}
+
+impl Next<'_> {
+    pub(super) fn on_specified(
+        &mut self,
+        order: Order,
+        head: CommitSha,
+        spec: Spec,
+        superseded: bool,
+    ) {
+        let questions = spec.output.questions.clone();
+        self.issue.spec = Some(spec);
+        self.pushed(head);
+
+        if superseded {
+            self.queue(Order::new(Step::Spec));
+        } else if questions.is_empty() {
+            // The implementer should know that its appeal was heard.
+            let appeals =
+                order.feedback.into_iter().filter(|it| matches!(it, Feedback::DisputedTests(_)));
+            self.build_when_cleared(appeals.fold(Order::new(Step::Implement), Order::with));
+        } else {
+            self.commands.push(Command::Announce(Notice::Questions(questions.clone())));
+            self.issue.phase = Phase::AwaitingAnswer { questions };
+        }
+    }
+
+    pub(super) fn build_when_cleared(&mut self, order: Order) {
+        if self.issue.cleared_to_build || self.issue.target.auto_ready {
+            self.queue(order);
+        } else {
+            self.commands.push(Command::Announce(Notice::SpecReady));
+            self.issue.phase = Phase::AwaitingReady;
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! A task as its issue remembers it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{Failure, Feedback};
+use crate::role::Step;
+use crate::{CommitSha, Name, Spend, Timestamp, Usd};
+
+/// Work that an issue wants done.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    pub step: Step,
+    pub role: Name,
+    pub feedback: Vec<Feedback>,
+}
+
+impl Order {
+    pub(crate) fn new(step: Step) -> Self {
+        Self { step, role: step.role(), feedback: Vec::new() }
+    }
+
+    pub(crate) fn with(mut self, feedback: Feedback) -> Self {
+        // Only the latest failed try is worth the model's attention.
+        self.feedback.retain(|earlier| !matches!(earlier, Feedback::FailedTry(_)));
+        self.feedback.push(feedback);
+        self
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub number: u32,
+    pub step: Step,
+    pub role: Name,
+    /// The revision of the instructions that it started with, and keeps.
+    pub revision: u32,
+    /// The number of its latest attempt. Earlier ones are fenced.
+    pub attempt: u32,
+    pub state: TaskState,
+    /// Summed over the attempts that have ended.
+    pub spend: Spend,
+    /// Likewise. Time spent parked does not count against the task.
+    pub worked: Duration,
+    /// Attempts that ended because a provider was down.
+    pub outages: u32,
+    pub role_hash: Option<String>,
+    pub model: Option<String>,
+    /// The commit that it was last allowed to push.
+    pub granted: Option<CommitSha>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    Running(Allowance),
+    /// Told to stop. It keeps its slot until the worker is known to be gone.
+    Stopping(Allowance),
+    /// Between attempts.
+    Suspended,
+    Done,
+    Failed(Failure),
+    Stopped,
+}
+
+/// What a live attempt may use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub since: Timestamp,
+    pub deadline: Timestamp,
+    /// Reserved against the caps per issue and per day until the attempt ends.
+    pub budget: Usd,
+}
+
+impl Task {
+    /// Present while a worker may exist for this task.
+    pub fn allowance(&self) -> Option<Allowance> {
+        match self.state {
+            TaskState::Running(allowance) | TaskState::Stopping(allowance) => Some(allowance),
+            TaskState::Suspended | TaskState::Done | TaskState::Failed(_) | TaskState::Stopped => {
+                None
+            }
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, TaskState::Running(_))
+    }
+}
+
+impl TaskState {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Running(_) => "running",
+            Self::Stopping(_) => "stopping",
+            Self::Suspended => "suspended",
+            Self::Done => "done",
+            Self::Failed(_) => "failed",
+            Self::Stopped => "stopped",
+        }
+    }
+}

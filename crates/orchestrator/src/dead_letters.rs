@@ -1,0 +1,77 @@
+//! Work that was given up on, kept until a person replays or discards it.
+
+use lightsout_core::{Event, Timestamp};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::Orchestrator;
+use crate::jobs::{Lane, Work};
+use crate::ports::{Expect, PortResult, Write};
+use crate::table::{Table, transact};
+
+const DEAD_LETTERS: Table<DeadLetter> = Table::new("dead_letters");
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DeadLetter {
+    pub id: String,
+    pub at: Timestamp,
+    pub work: Work,
+    pub cause: String,
+}
+
+impl Orchestrator {
+    /// Tells the issue, in case it is waiting on this work, and returns the dead letter's write.
+    pub(crate) async fn give_up(&self, work: &Work, cause: String) -> PortResult<Write> {
+        let id = match work {
+            Work::Command { issue, id, command } => {
+                let event = Event::CommandFailed { command: command.clone(), cause: cause.clone() };
+                let _ = self.apply(issue, event).await?;
+                id.clone()
+            }
+            // The same for every signal about one thing, so that a broken tracker piles nothing up.
+            Work::Signal(signal) => {
+                format!("signal-{}", hex::encode(&Sha256::digest(signal.subject())[..5]))
+            }
+        };
+        tracing::error!(id, %cause, "dead letter");
+        let letter = DeadLetter { id, at: self.now(), work: work.clone(), cause };
+        Ok(DEAD_LETTERS.put(&letter.id, &letter, Expect::Anything))
+    }
+
+    /// Oldest first.
+    pub async fn dead_letters(&self) -> PortResult<Vec<DeadLetter>> {
+        let rows = DEAD_LETTERS.list(self.store(), "", "", usize::MAX).await?;
+        let mut letters: Vec<_> = rows.into_iter().map(|row| row.value).collect();
+        letters.sort_by_key(|letter| letter.at);
+        Ok(letters)
+    }
+
+    /// Queues a dead letter's work again. False if there is no such letter.
+    pub async fn replay(&self, id: &str) -> PortResult<bool> {
+        let replayed = transact(self.store(), || async {
+            let Some(letter) = DEAD_LETTERS.get(self.store(), id).await? else {
+                return Ok((Vec::new(), false));
+            };
+            let again = match &letter.value.work {
+                Work::Signal(signal) => signal.clone().write(),
+                work @ Work::Command { issue, command, .. } => {
+                    self.append(Lane::of(command), issue, vec![work.clone()]).await?
+                }
+            };
+            Ok((vec![again, DEAD_LETTERS.delete(id, letter.expect)], true))
+        })
+        .await?;
+        self.changes.send_replace(());
+        Ok(replayed)
+    }
+
+    /// False if there is no such letter.
+    pub async fn discard(&self, id: &str) -> PortResult<bool> {
+        transact(self.store(), || async {
+            let letter = DEAD_LETTERS.get(self.store(), id).await?;
+            let delete = letter.iter().map(|letter| DEAD_LETTERS.delete(id, letter.expect));
+            Ok((delete.collect(), letter.is_some()))
+        })
+        .await
+    }
+}

@@ -1,0 +1,158 @@
+//! Starts and ends workers.
+
+use lightsout_core::protocol::{Checkout, Failure, FailureKind, Outcome, Remote, Report, Stage};
+use lightsout_core::{AttemptId, CommitSha, Departure, Event, Issue, Secret, Spend, Target};
+
+use crate::ports::{Expect, PortError, PortResult};
+use crate::table::transact;
+use crate::tables::{ATTEMPTS, Attempt, BRIEFINGS, Briefing};
+use crate::task_api::fingerprint;
+use crate::{Orchestrator, RepoSettings};
+
+impl Orchestrator {
+    /// The base's tip and its settings, once it is clear that every role has a model to run on.
+    pub async fn read_base(&self, target: &Target) -> PortResult<(CommitSha, RepoSettings)> {
+        let Target { repo, base, .. } = target;
+        let forge = self.forge(repo)?;
+        let commit = match base.parse() {
+            Ok(commit) => commit,
+            Err(_) => forge.branch_head(repo, base).await?.ok_or_else(|| {
+                PortError::Refused(format!(
+                    "{repo} has no branch `{base}`; create it, or use another base"
+                ))
+            })?,
+        };
+        let settings =
+            RepoSettings::load(&forge.settings_files(repo, &commit).await?).map_err(|mistake| {
+                PortError::Refused(format!("{mistake}\nMend it and commit to {base}."))
+            })?;
+        for model in settings.roles.values().flat_map(|role| role.models()) {
+            self.ports.models.resolve(model)?;
+        }
+        Ok((commit, settings))
+    }
+
+    pub(crate) async fn start_task(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<()> {
+        let Err(error) = self.launch(issue, attempt).await else { return Ok(()) };
+        // Retrying from here would hold the slot. The flow knows how to wait without one.
+        let kind = match error {
+            PortError::Refused(_) => FailureKind::Setup,
+            PortError::Unavailable(_) | PortError::Throttled(_) => FailureKind::Outage,
+        };
+        let outcome =
+            Outcome::Failed(Failure { stage: Stage::Launch, kind, message: error.to_string() });
+        self.ports.launcher.remove(attempt).await?;
+        let report = Box::new(Report { spend: self.spend_of(attempt).await?, outcome });
+        let _ =
+            self.apply(&issue.key, Event::Reported { attempt: attempt.clone(), report }).await?;
+        Ok(())
+    }
+
+    async fn launch(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<()> {
+        let wanted = issue.live_task(attempt).is_some_and(|task| task.is_running());
+        // This may be a repeat after a crash, so look before launching.
+        if !wanted
+            || self.ports.launcher.workers().await?.iter().any(|worker| worker.attempt == *attempt)
+        {
+            return Ok(());
+        }
+        let Some(briefing) = self.brief(issue, attempt).await? else { return Ok(()) };
+
+        let secret = new_secret()?;
+        let record = Attempt {
+            secret_hash: fingerprint(&secret),
+            token_hash: None,
+            last_seen: self.now(),
+            spend: Spend::default(),
+            next_sequence: 0,
+            log_bytes: 0,
+        };
+        let key = attempt.to_string();
+        let writes = vec![
+            ATTEMPTS.put(&key, &record, Expect::Anything),
+            BRIEFINGS.put(&key, &briefing, Expect::Anything),
+        ];
+        transact(self.store(), || async { Ok((writes.clone(), ())) }).await?;
+        self.ports.launcher.launch(attempt, &secret).await
+    }
+
+    /// Fixes what the attempt will work from. `None` if it has been stopped meanwhile.
+    async fn brief(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<Option<Briefing>> {
+        let Target { repo, base: base_ref, .. } = &issue.target;
+        let (base, mut settings) = self.read_base(&issue.target).await?;
+        let head = self.forge(repo)?.branch_head(repo, &issue.key.branch()).await?;
+        let _ = self
+            .apply(&issue.key, Event::BranchSeen { expected: issue.head.clone(), head })
+            .await?;
+
+        let Some(task) = issue.live_task(attempt) else { return Ok(None) };
+        let reviewers = settings.reviewers();
+        let mut role = settings.roles.remove(&task.role).ok_or_else(|| {
+            let name = &task.role;
+            PortError::Refused(format!(
+                "the role `{name}` is gone from {base_ref}; put it back, or restart the issue"
+            ))
+        })?;
+        let model = self.ports.models.resolve(&role.model)?.id;
+        let launching = Event::Launching {
+            attempt: attempt.clone(),
+            role_hash: role.hash.clone(),
+            model,
+            reviewers,
+        };
+        let Ok(issue) = self.apply(&issue.key, launching).await? else { return Ok(None) };
+        let (Some(order), Some(allowance)) = (issue.phase.order(), task.allowance()) else {
+            return Ok(None);
+        };
+
+        let limits = self.limits();
+        role.max_turns = role.max_turns.min(limits.turns_per_task);
+        role.max_budget = role.max_budget.min(limits.usd_per_task);
+        role.timeout = role.timeout.min(limits.time_per_task);
+        Ok(Some(Briefing {
+            brief: issue.brief.clone(),
+            duty: issue.duty(order),
+            config: settings.config,
+            checkout: Checkout {
+                // Credentials are never stored. The claim fills them in.
+                remote: Remote { url: repo.clone(), login: None },
+                base_ref: base_ref.clone(),
+                base,
+                branch: issue.key.branch(),
+                head: issue.head.clone(),
+                afresh: issue.afresh,
+            },
+            budget: allowance.budget.min(role.max_budget.saturating_sub(task.spend.cost)),
+            deadline: allowance.since + role.timeout.saturating_sub(task.worked),
+            role,
+        }))
+    }
+
+    /// Ends an attempt through no fault of its own.
+    pub async fn dismiss(&self, attempt: &AttemptId) -> PortResult<()> {
+        self.end_worker(attempt, Departure::Dismissed).await
+    }
+
+    pub(crate) async fn end_worker(&self, attempt: &AttemptId, cause: Departure) -> PortResult<()> {
+        // The slot is freed only once the worker is really gone.
+        self.ports.launcher.remove(attempt).await?;
+        let record = ATTEMPTS.get(self.store(), &attempt.to_string()).await?;
+        let (spend, last_seen) =
+            record.map(|row| (row.value.spend, row.value.last_seen)).unwrap_or_default();
+        let gone = Event::WorkerGone { attempt: attempt.clone(), spend, last_seen, cause };
+        let _ = self.apply(&attempt.task.issue, gone).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn spend_of(&self, attempt: &AttemptId) -> PortResult<Spend> {
+        let record = ATTEMPTS.get(self.store(), &attempt.to_string()).await?;
+        Ok(record.map(|row| row.value.spend).unwrap_or_default())
+    }
+}
+
+fn new_secret() -> PortResult<Secret> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| PortError::Unavailable(format!("no randomness: {error}")))?;
+    Ok(Secret::new(hex::encode(bytes)))
+}

@@ -1,0 +1,48 @@
+//! What the orchestrator needs from the world. Adapters implement these.
+
+mod forge;
+mod launcher;
+mod store;
+mod tracker;
+
+use std::time::{Duration, SystemTime};
+
+use lightsout_core::{Model, Timestamp};
+
+pub use self::forge::{Access, Ci, Forge, PullRequestState};
+pub use self::launcher::{Launcher, Worker};
+pub use self::store::{Blobs, Commit, Expect, Record, Store, Write};
+pub use self::tracker::{Ticket, Tracker};
+
+/// Why a call to the outside failed, sorted by what should happen next.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum PortError {
+    /// Worth another try soon. The call may or may not have taken effect.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Wait this long. That is not a failure.
+    #[error("rate limited for {} s", .0.as_secs())]
+    Throttled(Duration),
+    /// No retry can help until a person changes something.
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub type PortResult<T> = Result<T, PortError>;
+
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Timestamp;
+}
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        SystemTime::now().into()
+    }
+}
+
+pub trait Models: Send + Sync {
+    /// The model that a role means by `name`, or the setting that is missing for it.
+    fn resolve(&self, name: &str) -> PortResult<Model>;
+}

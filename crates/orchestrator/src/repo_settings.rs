@@ -1,0 +1,73 @@
+//! A repository's `.lightsout` folder, laid over the built-in roles.
+
+use std::collections::BTreeMap;
+
+use include_dir::{Dir, include_dir};
+use lightsout_core::Name;
+use lightsout_core::role::{Role, RoleFolder, Step};
+use lightsout_core::settings::{RepoConfig, SettingError};
+
+static BUILT_IN_ROLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../roles");
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct RepoSettings {
+    pub config: RepoConfig,
+    pub roles: BTreeMap<Name, Role>,
+}
+
+impl RepoSettings {
+    /// Loads every role, not only the next one, so that a mistake shows before money is spent.
+    pub fn load(files: &BTreeMap<String, Vec<u8>>) -> Result<Self, SettingError> {
+        let mut config = RepoConfig::default();
+        let mut folders: BTreeMap<Name, RoleFolder> =
+            Step::ALL.iter().map(|step| (step.role(), RoleFolder::default())).collect();
+
+        for (path, bytes) in files {
+            let mistake = |message: &str| SettingError::new(&format!(".lightsout/{path}"), message);
+            match path.splitn(3, '/').collect::<Vec<_>>()[..] {
+                ["config.toml"] => config = RepoConfig::parse(bytes)?,
+                ["roles", role, file] => {
+                    if file != file.to_lowercase()
+                        && ["role.json", "prompt.md"].contains(&&*file.to_lowercase())
+                    {
+                        return Err(mistake("would not be read; write its name in lower case"));
+                    }
+                    let name = role.parse::<Name>().map_err(|error| mistake(&error.to_string()))?;
+                    folders.entry(name).or_default().files.insert(file.to_owned(), bytes.clone());
+                }
+                // Settings that are silently ignored are worse than an error.
+                _ if [".toml", ".json", ".yml", ".yaml"]
+                    .iter()
+                    .any(|end| path.to_lowercase().ends_with(end)) =>
+                {
+                    return Err(mistake(
+                        "would not be read; settings go in .lightsout/config.toml and .lightsout/roles/NAME/role.json",
+                    ));
+                }
+                _ => {}
+            }
+        }
+
+        let load = |(name, mut folder): (Name, RoleFolder)| {
+            folder.path = format!(".lightsout/roles/{name}");
+            Role::load(&name, &folder, built_in).map(|role| (name, role))
+        };
+        Ok(Self { config, roles: folders.into_iter().map(load).collect::<Result<_, _>>()? })
+    }
+
+    /// Every role that must review, the built-in one first.
+    pub fn reviewers(&self) -> Vec<Name> {
+        let reviewers = self.roles.values().filter(|role| role.step == Step::Review);
+        let mut names: Vec<_> = reviewers.map(|role| role.name.clone()).collect();
+        names.sort_by_key(|name| *name != Step::Review.role());
+        names
+    }
+}
+
+fn built_in(step: Step) -> RoleFolder {
+    let files = BUILT_IN_ROLES.get_dir(step.role().as_str()).into_iter().flat_map(Dir::files);
+    let named = files.filter_map(|file| {
+        Some((file.path().file_name()?.to_str()?.to_owned(), file.contents().to_vec()))
+    });
+    RoleFolder { path: format!("roles/{}", step.role()), files: named.collect() }
+}

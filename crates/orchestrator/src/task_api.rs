@@ -1,0 +1,146 @@
+//! The orchestrator's side of the workers' protocol: claim, progress, grant, result.
+
+use lightsout_core::protocol::{
+    Assignment, Checkout, Claim, Grant, Network, Progress, PushRequest, Report,
+};
+use lightsout_core::{AttemptId, Event, Ignored, Issue, Secret};
+use sha2::{Digest, Sha256};
+
+use crate::Orchestrator;
+use crate::ports::{Access, PortError};
+use crate::queries::log_key;
+use crate::table::{Row, transact};
+use crate::tables::{ATTEMPTS, Attempt, BRIEFINGS};
+
+/// An attempt's transcript is cut off here. The task itself goes on.
+const MAX_LOG_BYTES: usize = 32 * 1024 * 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TaskApiError {
+    #[error("unknown attempt, wrong secret, or claimed by another worker")]
+    Unauthorized,
+    #[error(transparent)]
+    Refused(#[from] Ignored),
+    #[error(transparent)]
+    Port(#[from] PortError),
+}
+
+/// Only this is stored, so reading the store gives nobody a worker's rights.
+pub(crate) fn fingerprint(secret: &Secret) -> String {
+    hex::encode(Sha256::digest(secret.expose()))
+}
+
+/// Derived, not drawn, so that a repeated claim gets the same token without it being stored.
+fn token_for(Claim { attempt, secret, nonce }: &Claim) -> Secret {
+    let proof = fingerprint(&Secret::new(format!("{}/{nonce}", secret.expose())));
+    Secret::new(format!("{attempt}:{proof}"))
+}
+
+impl Orchestrator {
+    pub async fn claim(&self, claim: &Claim) -> Result<Assignment, TaskApiError> {
+        let (key, token) = (claim.attempt.to_string(), token_for(claim));
+        let claimed = transact(self.store(), || async {
+            let Some(mut row) = ATTEMPTS.get(self.store(), &key).await? else {
+                return Ok((Vec::new(), false));
+            };
+            let holder = row.value.token_hash.get_or_insert_with(|| fingerprint(&token));
+            if *holder != fingerprint(&token) || row.value.secret_hash != fingerprint(&claim.secret)
+            {
+                return Ok((Vec::new(), false));
+            }
+            row.value.last_seen = self.now();
+            Ok((vec![ATTEMPTS.put(&key, &row.value, row.expect)], true))
+        });
+        if !claimed.await? {
+            return Err(TaskApiError::Unauthorized);
+        }
+
+        let issue = self.still_wanted(&claim.attempt).await?;
+        let briefing = BRIEFINGS.get(self.store(), &key).await?.ok_or(Ignored::StaleAttempt)?.value;
+        let forge = self.forge(&issue.target.repo)?;
+        let remote = forge.remote(&issue.target.repo, Access::Read).await?;
+        let models = briefing
+            .role
+            .models()
+            .map(|name| Ok((name.to_owned(), self.ports.models.resolve(name)?)));
+        Ok(Assignment {
+            token,
+            models: models.collect::<Result<_, PortError>>()?,
+            brief: briefing.brief,
+            duty: briefing.duty,
+            role: briefing.role,
+            checkout: Checkout { remote, ..briefing.checkout },
+            config: briefing.config,
+            network: Network {
+                allow: self.settings.allowed_hosts.clone(),
+                forge_hosts: forge.hosts(),
+            },
+            budget: briefing.budget,
+            deadline: briefing.deadline,
+        })
+    }
+
+    /// A heartbeat. It bypasses `decide`, so a busy worker writes no history.
+    pub async fn progress(&self, token: &Secret, progress: &Progress) -> Result<(), TaskApiError> {
+        let (attempt, row) = self.authenticate(token).await?;
+        let mut logged = 0;
+        if !progress.entries.is_empty() && row.value.log_bytes < MAX_LOG_BYTES {
+            let batch = serde_json::to_vec(&progress.entries).expect("log entries are plain data");
+            logged = batch.len();
+            self.ports.blobs.put(&log_key(&attempt, progress.sequence), batch).await?;
+        }
+        transact(self.store(), || async {
+            let Some(mut row) = ATTEMPTS.get(self.store(), &row.key).await? else {
+                return Ok((Vec::new(), ()));
+            };
+            let record = &mut row.value;
+            record.last_seen = self.now();
+            if progress.sequence >= record.next_sequence {
+                record.next_sequence = progress.sequence.saturating_add(1);
+                record.spend = progress.spend;
+                record.log_bytes += logged;
+            }
+            Ok((vec![ATTEMPTS.put(&row.key, &row.value, row.expect)], ()))
+        })
+        .await?;
+        self.still_wanted(&attempt).await.map(drop)
+    }
+
+    /// Decided in the issue's own transaction, so a stop that came first always wins.
+    pub async fn grant(&self, token: &Secret, push: PushRequest) -> Result<Grant, TaskApiError> {
+        let (attempt, _) = self.authenticate(token).await?;
+        let key = attempt.task.issue.clone();
+        // The forge may know of a merge or a close that no webhook has brought yet.
+        self.sync_pull_request(&key).await?;
+        let repo = self.apply(&key, Event::PushRequested { attempt, push }).await??.target.repo;
+        Ok(Grant { remote: self.forge(&repo)?.remote(&repo, Access::Write).await? })
+    }
+
+    pub async fn report(&self, token: &Secret, report: Report) -> Result<(), TaskApiError> {
+        let (attempt, _) = self.authenticate(token).await?;
+        let key = attempt.task.issue.clone();
+        self.apply(&key, Event::Reported { attempt, report: Box::new(report) }).await??;
+        Ok(())
+    }
+
+    async fn authenticate(
+        &self,
+        token: &Secret,
+    ) -> Result<(AttemptId, Row<Attempt>), TaskApiError> {
+        let named = token
+            .expose()
+            .split_once(':')
+            .and_then(|(attempt, _)| attempt.parse::<AttemptId>().ok());
+        let attempt = named.ok_or(TaskApiError::Unauthorized)?;
+        match ATTEMPTS.get(self.store(), &attempt.to_string()).await? {
+            Some(row) if row.value.token_hash == Some(fingerprint(token)) => Ok((attempt, row)),
+            _ => Err(TaskApiError::Unauthorized),
+        }
+    }
+
+    async fn still_wanted(&self, attempt: &AttemptId) -> Result<Issue, TaskApiError> {
+        let issue = self.issue(&attempt.task.issue).await?;
+        let wanted = |issue: &Issue| issue.live_task(attempt).is_some_and(|task| task.is_running());
+        Ok(issue.filter(wanted).ok_or(Ignored::StaleAttempt)?)
+    }
+}
