@@ -1,1 +1,3 @@
 //! A scripted model, stateful fakes and one conformance suite per port.
+
+pub mod model;
