@@ -1,1 +1,5 @@
-//! One adapter per outside system.
+//! One folder per outside system, each implementing ports of the orchestrator.
+
+pub mod local;
+pub mod process;
+pub mod sqlite;

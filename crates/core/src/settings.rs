@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// The most that any settings file or prompt may hold.
 pub const MAX_SETTINGS_BYTES: usize = 256 * 1024;
+/// The most files that a repository's `.lightsout` folder may hold.
+pub const MAX_SETTINGS_FILES: usize = 200;
 
 /// A mistake in a file that a person wrote.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

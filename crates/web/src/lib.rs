@@ -1,1 +1,5 @@
-//! The factory's HTTP routes.
+//! The factory's HTTP routes. They translate; the orchestrator decides.
+
+mod tasks;
+
+pub use tasks::task_routes;

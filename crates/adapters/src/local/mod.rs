@@ -1,0 +1,9 @@
+//! The embedded defaults: issues kept in the factory's own store, and a plain git repository.
+
+mod forge;
+mod repository;
+mod tracker;
+
+pub use self::forge::LocalForge;
+pub use self::repository::Repository;
+pub use self::tracker::{LocalTracker, NewTicket};

@@ -1,0 +1,153 @@
+//! Questions put to a git repository on this machine. None of them writes to it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+
+use lightsout_core::settings::{MAX_SETTINGS_BYTES, MAX_SETTINGS_FILES};
+use lightsout_core::{CommitSha, IssueKey};
+use lightsout_orchestrator::ports::{PortError, PortResult};
+use tokio::process::Command;
+
+/// Set while a git hook runs, these would point git at some other repository.
+const REDIRECTING_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
+
+pub struct Repository {
+    root: PathBuf,
+}
+
+impl Repository {
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    /// The repository whose working tree holds `folder`.
+    pub async fn containing(folder: &Path) -> PortResult<Self> {
+        let root = Self::at(folder).text(&["rev-parse", "--show-toplevel"]).await;
+        root.map(Self::at).map_err(|error| match error {
+            PortError::Refused(cause) if cause.contains("not a git repository") => PortError::Refused(format!(
+                "{} is not in a git repository; go to your project's folder, or run `git init` and commit",
+                folder.display()
+            )),
+            other => other,
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// `None` on a detached head.
+    pub async fn current_branch(&self) -> PortResult<Option<String>> {
+        Ok(Some(self.text(&["branch", "--show-current"]).await?).filter(|name| !name.is_empty()))
+    }
+
+    /// `None` before the first commit.
+    pub async fn head(&self) -> PortResult<Option<CommitSha>> {
+        self.commit("HEAD").await
+    }
+
+    pub async fn branch_head(&self, branch: &str) -> PortResult<Option<CommitSha>> {
+        self.commit(&format!("refs/heads/{branch}")).await
+    }
+
+    pub async fn has_uncommitted_changes(&self) -> PortResult<bool> {
+        Ok(!self.stdout(&["status", "--porcelain"]).await?.is_empty())
+    }
+
+    /// The issues that have a branch here, or an `intent/` folder in the current commit.
+    pub async fn issues_with_traces(&self) -> PortResult<Vec<IssueKey>> {
+        let branches = self
+            .text(&[
+                "for-each-ref",
+                "--format=%(refname)",
+                "refs/heads/factory",
+                "refs/remotes/*/factory/*",
+            ])
+            .await?;
+        let folders = self.text(&["ls-tree", "--name-only", "HEAD", "intent/"]).await?;
+        Ok(branches
+            .lines()
+            .chain(folders.lines())
+            .filter_map(|path| path.rsplit('/').next()?.parse().ok())
+            .collect())
+    }
+
+    pub(super) async fn contains(&self, tip: &CommitSha, commit: &CommitSha) -> PortResult<bool> {
+        Ok(self
+            .run(&["merge-base", "--is-ancestor", commit.as_str(), tip.as_str()])
+            .await?
+            .status
+            .success())
+    }
+
+    /// The files under `folder` at `commit`, by their path within it.
+    pub(super) async fn files(
+        &self,
+        commit: &CommitSha,
+        folder: &str,
+    ) -> PortResult<BTreeMap<String, Vec<u8>>> {
+        let listing =
+            self.text(&["ls-tree", "-r", "-z", "--long", commit.as_str(), folder]).await?;
+        let mut files = BTreeMap::new();
+        for (about, path) in listing.split('\0').filter_map(|entry| entry.split_once('\t')) {
+            let refuse = |why: String| Err(PortError::Refused(format!("{path}: {why}")));
+            let ["100644" | "100755", _, id, size] =
+                about.split_whitespace().collect::<Vec<_>>()[..]
+            else {
+                return refuse("is a link or a submodule; commit the file itself".to_owned());
+            };
+            if !size.parse().is_ok_and(|size: usize| size <= MAX_SETTINGS_BYTES) {
+                return refuse(format!("is over {} KiB; shorten it", MAX_SETTINGS_BYTES / 1024));
+            }
+            if files.len() == MAX_SETTINGS_FILES {
+                return refuse(format!(
+                    "{folder} may hold {MAX_SETTINGS_FILES} files at most; remove some"
+                ));
+            }
+            let name = path.strip_prefix(folder).unwrap_or(path);
+            files.insert(name.to_owned(), self.stdout(&["cat-file", "blob", id]).await?);
+        }
+        Ok(files)
+    }
+
+    async fn commit(&self, revision: &str) -> PortResult<Option<CommitSha>> {
+        let output = self
+            .run(&["rev-parse", "--verify", "--quiet", &format!("{revision}^{{commit}}")])
+            .await?;
+        match output.status.code() {
+            Some(1) => Ok(None),
+            _ => Ok(String::from_utf8_lossy(&self.succeeded(output)?).trim().parse().ok()),
+        }
+    }
+
+    async fn text(&self, args: &[&str]) -> PortResult<String> {
+        Ok(String::from_utf8_lossy(&self.stdout(args).await?).trim_end_matches('\n').to_owned())
+    }
+
+    async fn stdout(&self, args: &[&str]) -> PortResult<Vec<u8>> {
+        self.succeeded(self.run(args).await?)
+    }
+
+    fn succeeded(&self, output: Output) -> PortResult<Vec<u8>> {
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let cause = String::from_utf8_lossy(&output.stderr);
+        Err(PortError::Refused(format!("git failed in {}: {}", self.root.display(), cause.trim())))
+    }
+
+    async fn run(&self, args: &[&str]) -> PortResult<Output> {
+        let mut git = Command::new("git");
+        // Without the first option, even `git status` rewrites the index.
+        git.arg("--no-optional-locks").arg("-C").arg(&self.root).args(args);
+        git.env("LC_ALL", "C").stdin(Stdio::null()).process_group(0).kill_on_drop(true);
+        for variable in REDIRECTING_VARIABLES {
+            git.env_remove(variable);
+        }
+        git.output().await.map_err(|error| {
+            PortError::Refused(format!("cannot run git ({error}); install it and put it on PATH"))
+        })
+    }
+}

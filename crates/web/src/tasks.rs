@@ -1,0 +1,82 @@
+//! The routes that workers call.
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
+use axum::http::StatusCode;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use lightsout_core::Secret;
+use lightsout_core::protocol::{
+    CLAIM_PATH, Claim, GRANT_PATH, MAX_CALL_BYTES, PROGRESS_PATH, Progress, PushRequest,
+    RESULT_PATH, Report,
+};
+use lightsout_orchestrator::ports::PortError;
+use lightsout_orchestrator::{Orchestrator, TaskApiError};
+use serde::Serialize;
+
+type Factory = State<Arc<Orchestrator>>;
+
+pub fn task_routes(orchestrator: Arc<Orchestrator>) -> Router {
+    Router::new()
+        .route(CLAIM_PATH, post(claim))
+        .route(PROGRESS_PATH, post(progress))
+        .route(GRANT_PATH, post(grant))
+        .route(RESULT_PATH, post(result))
+        .layer(DefaultBodyLimit::max(MAX_CALL_BYTES))
+        .with_state(orchestrator)
+}
+
+async fn claim(factory: Factory, Json(claim): Json<Claim>) -> Response {
+    answer(factory.claim(&claim).await)
+}
+
+async fn progress(
+    factory: Factory,
+    Bearer(token): Bearer,
+    Json(progress): Json<Progress>,
+) -> Response {
+    answer(factory.progress(&token, &progress).await)
+}
+
+async fn grant(factory: Factory, Bearer(token): Bearer, Json(push): Json<PushRequest>) -> Response {
+    answer(factory.grant(&token, push).await)
+}
+
+async fn result(factory: Factory, Bearer(token): Bearer, Json(report): Json<Report>) -> Response {
+    answer(factory.report(&token, report).await)
+}
+
+fn answer(result: Result<impl Serialize, TaskApiError>) -> Response {
+    let error = match result {
+        Ok(body) => return Json(body).into_response(),
+        Err(error) => error,
+    };
+    let status = match error {
+        TaskApiError::Unauthorized => StatusCode::UNAUTHORIZED,
+        TaskApiError::Refused(_) | TaskApiError::Port(PortError::Refused(_)) => {
+            StatusCode::CONFLICT
+        }
+        TaskApiError::Port(PortError::Unavailable(_) | PortError::Throttled(_)) => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+    };
+    (status, error.to_string()).into_response()
+}
+
+struct Bearer(Secret);
+
+impl<S: Sync> FromRequestParts<S> for Bearer {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        let token = parts
+            .headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        token.map(|token| Self(Secret::new(token))).ok_or(StatusCode::UNAUTHORIZED)
+    }
+}
