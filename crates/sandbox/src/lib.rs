@@ -1,1 +1,31 @@
 //! Confinement and the egress proxy.
+//!
+//! A [`Host`] says what this machine can offer. A [`Sandbox`] is one bubblewrap whose first
+//! process is a small tool server ([`serve`]) and whose only way out is a proxy in the caller's
+//! process. A [`View`] gives it a throwaway copy of a folder and says afterwards what changed.
+
+mod bubblewrap;
+mod channel;
+mod command;
+mod environment;
+mod error;
+mod host;
+mod proxy;
+mod sandbox;
+mod scratch;
+mod server;
+mod view;
+
+pub use command::{Command, Exit, Output};
+pub use error::SandboxError;
+pub use host::{Host, ServerCommand, Variables};
+pub use proxy::{Egress, HostRule, InvalidHostRule};
+pub use sandbox::{Mount, Sandbox, Spec};
+pub use scratch::remove_tree;
+pub use server::serve;
+pub use view::{Change, ChangeKind, View};
+
+/// Where commands start, inside the sandbox.
+pub const WORKSPACE: &str = "/workspace";
+/// The private home folder, inside the sandbox.
+pub const HOME: &str = "/home/agent";

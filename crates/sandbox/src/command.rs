@@ -1,0 +1,31 @@
+//! A shell command and what became of it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The most output that is handed back, whatever [`Command::keep_bytes`] asks for.
+pub(crate) const MAX_KEEP_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    /// Run by `bash -c` in [`crate::WORKSPACE`], with nothing on stdin.
+    pub line: String,
+    pub timeout: Duration,
+    /// Longer output is cut to its head and tail.
+    pub keep_bytes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    pub exit: Exit,
+    /// Stdout and stderr, interleaved. Where it is cut, a line says which file holds the rest.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+}

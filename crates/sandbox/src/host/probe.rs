@@ -1,0 +1,88 @@
+//! Tries a real sandbox, to learn what works here and what to tell the user if nothing does.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::scratch::Scratch;
+use crate::{Command, Egress, Exit, Host, Mount, Sandbox, SandboxError, Spec, View, WORKSPACE};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+
+/// Gives up one feature after another until a sandbox works.
+pub(super) async fn settle(mut host: Host, scratch: &Path) -> Result<Host, SandboxError> {
+    fs::create_dir_all(scratch)?;
+    loop {
+        let Err(error) = try_sandbox(&host, scratch).await else { return Ok(host) };
+        let SandboxError::Broken(cause) = error else { return Err(error) };
+        if host.can_disable_userns && cause.contains("Unknown option --disable-userns") {
+            host.can_disable_userns = false;
+        } else if host.overlays {
+            host.overlays = false;
+        } else {
+            let apparmor = fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|on| on.trim() == "1");
+            let remedy = remedy(&host.bubblewrap, apparmor);
+            return Err(SandboxError::Unusable { cause, remedy });
+        }
+    }
+}
+
+async fn try_sandbox(host: &Host, scratch: &Path) -> Result<(), SandboxError> {
+    let folder = Scratch::create(&tempfile::tempdir_in(scratch)?.keep())?;
+    let lower = folder.path().join("lower");
+    fs::create_dir_all(lower.join("folder"))?;
+    fs::write(lower.join("folder/file"), "")?;
+    let view = View::new(host, &lower, &folder.path().join("view"))?;
+    let spec = Spec {
+        mounts: vec![(WORKSPACE.into(), Mount::View(&view))],
+        scratch: &folder.path().join("sandbox"),
+        env: Vec::new(),
+        path_prefix: Vec::new(),
+        egress: Egress::default(),
+    };
+    let sandbox = Sandbox::start(host, spec).await?;
+    // An overlay mounts on a file system without extended attributes, but then cannot do this.
+    let line = "rm -r folder && mkdir folder".to_owned();
+    let output = sandbox.run(Command { line, timeout: TIMEOUT, keep_bytes: 1024 }).await?;
+    sandbox.close().await?;
+    if output.exit != Exit::Code(0) {
+        return Err(SandboxError::Broken(format!("a test command failed: {}", output.text.trim())));
+    }
+    match view.changes(&mut |_, _| true) {
+        Ok(changes) if changes.len() == 1 => Ok(()),
+        _ => Err(SandboxError::Broken("a deleted file went unnoticed".into())),
+    }
+}
+
+fn remedy(bubblewrap: &Path, apparmor: bool) -> String {
+    if !apparmor {
+        return "It needs user namespaces. On a host, `sysctl user.max_user_namespaces` and (on \
+                Debian) `sysctl kernel.unprivileged_userns_clone` must not be 0. A container must \
+                be allowed to create namespaces and to mount /proc."
+            .to_owned();
+    }
+    format!(
+        "AppArmor restricts user namespaces here. Save this as /etc/apparmor.d/bwrap and run \
+         `sudo apparmor_parser -r /etc/apparmor.d/bwrap`:\n\n  \
+         abi <abi/4.0>,\n  profile bwrap {} flags=(unconfined) {{\n    userns,\n  }}",
+        bubblewrap.display()
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn under_apparmor_the_remedy_is_a_profile() {
+        insta::assert_snapshot!(remedy(Path::new("/usr/bin/bwrap"), true), @r"
+        AppArmor restricts user namespaces here. Save this as /etc/apparmor.d/bwrap and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`:
+
+          abi <abi/4.0>,
+          profile bwrap /usr/bin/bwrap flags=(unconfined) {
+            userns,
+          }
+        ");
+    }
+}

@@ -1,0 +1,114 @@
+//! Throwaway writable views of a sealed folder.
+
+mod changes;
+mod copy;
+mod node;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+pub use changes::{Change, ChangeKind};
+pub(crate) use node::{Kind, Node};
+
+use crate::Host;
+use crate::scratch::Scratch;
+
+/// An overlay, or a copy where overlays are missing. It outlives the sandboxes that mount it.
+///
+/// Reading a view gives its owner back the right to read any entry that was locked with `chmod`.
+pub struct View {
+    lower: PathBuf,
+    files: PathBuf,
+    /// The overlay's work folder; a copy has none.
+    work: Option<PathBuf>,
+    _scratch: Scratch,
+}
+
+impl View {
+    /// `lower` must not change while the view lives. `scratch` is created, and removed on drop.
+    pub fn new(host: &Host, lower: &Path, scratch: &Path) -> io::Result<Self> {
+        let lower = lower.canonicalize()?;
+        let scratch = Scratch::create(scratch)?;
+        let files = scratch.path().join("files");
+        let work = host.uses_overlays().then(|| scratch.path().join("work"));
+        match &work {
+            Some(work) => {
+                fs::create_dir(work)?;
+                fs::create_dir(&files)?;
+                copy::attributes(&root(&lower)?, &files)?;
+            }
+            None => copy::tree(&root(&lower)?, &files)?,
+        }
+        Ok(Self { lower, files, work, _scratch: scratch })
+    }
+
+    /// What differs from the lower folder, sorted by path. A deleted or replaced folder yields one
+    /// [`ChangeKind::Deleted`] for each file that it held. `wanted(path, is_dir)` prunes the walk.
+    pub fn changes(&self, wanted: &mut dyn FnMut(&Path, bool) -> bool) -> io::Result<Vec<Change>> {
+        changes::between(&root(&self.lower)?, &root(&self.files)?, self.work.is_some(), wanted)
+    }
+
+    /// The folder under which every changed file stands at its own relative path.
+    pub fn files(&self) -> &Path {
+        &self.files
+    }
+
+    /// The regular file at `path`, or `None` if there is none or a link stands on the way.
+    /// A file over `max_bytes` is an error of kind [`io::ErrorKind::FileTooLarge`].
+    pub fn read(&self, path: &Path, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+        let Some(file) = self.find(path)?.filter(|node| node.kind() == Kind::File) else {
+            return Ok(None);
+        };
+        let mut content = Vec::new();
+        file.open()?.take(max_bytes.saturating_add(1)).read_to_end(&mut content)?;
+        if content.len() as u64 > max_bytes {
+            let message = format!("{} is larger than {max_bytes} bytes", path.display());
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        }
+        Ok(Some(content))
+    }
+
+    /// Looks `path` up the way the overlay would.
+    fn find(&self, path: &Path) -> io::Result<Option<Node>> {
+        let mut upper = Some(root(&self.files)?);
+        let mut lower = self.work.as_ref().map(|_| root(&self.lower)).transpose()?;
+        for component in path.components().filter(|&component| component != Component::CurDir) {
+            let Component::Normal(name) = component else {
+                let message = format!("{} is not a path within the view", path.display());
+                return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+            };
+            (upper, lower) = (child(upper.as_ref(), name)?, child(lower.as_ref(), name)?);
+            if let (Some(upper), Some(_)) = (&upper, &lower)
+                && (upper.kind() != Kind::Folder || upper.is_opaque()?)
+            {
+                lower = None;
+            }
+        }
+        Ok(upper.or(lower))
+    }
+
+    /// Bubblewrap's options for mounting the view, all but the destination.
+    pub(crate) fn mount_options(&self) -> io::Result<Vec<&OsStr>> {
+        // An earlier sandbox may have locked the top folder.
+        root(&self.files)?.grant_owner(0o500);
+        let (lower, files) = (self.lower.as_os_str(), self.files.as_os_str());
+        Ok(match &self.work {
+            Some(work) => {
+                vec!["--overlay-src".as_ref(), lower, "--overlay".as_ref(), files, work.as_ref()]
+            }
+            None => vec!["--bind".as_ref(), files],
+        })
+    }
+}
+
+fn root(path: &Path) -> io::Result<Node> {
+    Node::at(path)?.filter(|node| node.kind() == Kind::Folder).ok_or_else(|| {
+        io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", path.display()))
+    })
+}
+
+fn child(folder: Option<&Node>, name: &OsStr) -> io::Result<Option<Node>> {
+    folder.map_or(Ok(None), |folder| folder.child(name))
+}
