@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::output::{Evidence, Finding, ReviewOutput};
+use crate::output::{CheckStatus, Evidence, Finding, ReviewOutput};
 use crate::protocol::{Brief, Build, Duty, Failure, Spec};
 use crate::role::Step;
+use crate::settings::RepoConfig;
 use crate::{
     AttemptId, CommitSha, Escalation, IssueKey, Name, Order, Spend, Task, TaskId, TaskState,
     Timestamp,
@@ -280,6 +281,35 @@ impl Issue {
                 .push(format!("The checks ran on {checked}; the branch has moved since."));
         }
         Some(evidence)
+    }
+
+    /// What weakens the evidence. Every report must say these.
+    pub fn caveats(&self) -> Vec<String> {
+        let Some(evidence) = self.evidence() else { return Vec::new() };
+        let red_on_base =
+            evidence.checks.iter().filter(|check| check.status == CheckStatus::Inconclusive);
+        let mut caveats: Vec<_> = red_on_base
+            .map(|check| {
+                format!(
+                    "The check `{}` is inconclusive: it fails without this change too.",
+                    check.name
+                )
+            })
+            .collect();
+        if let Some(CiResult::Inconclusive { jobs }) = &self.ci {
+            caveats.push(format!("CI is inconclusive: {} red on the base too.", jobs.join(", ")));
+        }
+        if evidence.checks.is_empty() && self.ci != Some(CiResult::Passed) {
+            caveats.push(format!(
+                "Nothing was checked, so the result is inconclusive. Name checks in {}.",
+                RepoConfig::PATH
+            ));
+        }
+        if let Some(model) = self.self_reviewing_model() {
+            caveats.push(format!("The reviewer and the implementer were the same model ({model}), so the review is not independent."));
+        }
+        caveats.extend(evidence.warnings);
+        caveats
     }
 
     /// The model that both wrote and reviewed the change, unless another one reviewed it too.

@@ -8,7 +8,8 @@ use crate::Orchestrator;
 use crate::ports::{Expect, PortResult, Write};
 use crate::table::{Row, transact};
 use crate::tables::{
-    ATTEMPTS, BRIEFINGS, FLOOR, HISTORY, HistoryEntry, ISSUES, StoredIssue, THE_FLOOR, reindex,
+    ATTEMPTS, BRIEFINGS, FLOOR, HISTORY, HistoryEntry, ISSUES, StoredIssue, THE_FLOOR, history_key,
+    reindex,
 };
 
 /// The issue after an event, or the reason why the event changed nothing.
@@ -76,7 +77,7 @@ impl Orchestrator {
         writes.extend(self.enqueue(&issue.key, events, commands).await?);
 
         let entry = HistoryEntry { at: now, event, phase: issue.phase.name().to_owned() };
-        writes.push(HISTORY.put(&format!("{}/{events:010}", issue.key), &entry, Expect::Anything));
+        writes.push(HISTORY.put(&history_key(&issue.key, events), &entry, Expect::Anything));
 
         let mut next_floor = floor.value.clone();
         next_floor.track(before, &issue, now);

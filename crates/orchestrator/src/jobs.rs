@@ -45,7 +45,7 @@ pub enum Work {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub enum Lane {
     Inbox,
     Start,
     Stop,
@@ -87,8 +87,7 @@ impl Work {
 }
 
 impl Lane {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Inbox, Self::Start, Self::Stop, Self::Tracker, Self::Forge];
+    pub const ALL: [Self; 5] = [Self::Inbox, Self::Start, Self::Stop, Self::Tracker, Self::Forge];
 
     pub(crate) fn of(command: &Command) -> Self {
         match command {
@@ -162,11 +161,7 @@ impl Orchestrator {
     }
 
     /// Runs one batch of a lane's due work. Returns when the lane next needs to run.
-    pub(crate) async fn work_lane(
-        &self,
-        lane: Lane,
-        scope: &Scope,
-    ) -> PortResult<Option<Timestamp>> {
+    pub async fn work_lane(&self, lane: Lane, scope: &Scope) -> PortResult<Option<Timestamp>> {
         let now = self.now();
         let is_due =
             |queue: &Queue| queue.due <= now || queue.holder.as_ref() == Some(&self.settings.name);

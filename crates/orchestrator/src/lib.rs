@@ -25,7 +25,7 @@ use lightsout_core::{IssueKey, Limits, TicketRef, Timestamp};
 use tokio::sync::watch;
 
 pub use self::dead_letters::DeadLetter;
-pub use self::jobs::{Signal, Work};
+pub use self::jobs::{Lane, Signal, Work};
 use self::ports::{Blobs, Clock, Forge, Launcher, Models, PortError, Store, Tracker};
 pub use self::queries::{LogBatch, Status};
 pub use self::repo_settings::RepoSettings;

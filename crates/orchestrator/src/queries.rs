@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Orchestrator;
 use crate::ports::{PortError, PortResult};
-use crate::tables::{HISTORY, HistoryEntry, ISSUES, NEWEST};
+use crate::tables::{HISTORY, HistoryEntry, ISSUES, NEWEST, history_key};
 
 const LOG_BATCHES_PER_CALL: usize = 256;
 
@@ -72,8 +72,10 @@ impl Orchestrator {
         Ok(statuses)
     }
 
-    pub async fn history(&self, key: &IssueKey) -> PortResult<Vec<HistoryEntry>> {
-        let rows = HISTORY.list(self.store(), &format!("{key}/"), "", usize::MAX).await?;
+    /// The events that changed an issue, oldest first, without the first `skip`.
+    pub async fn history(&self, key: &IssueKey, skip: u64) -> PortResult<Vec<HistoryEntry>> {
+        let (prefix, after) = (format!("{key}/"), history_key(key, skip));
+        let rows = HISTORY.list(self.store(), &prefix, &after, usize::MAX).await?;
         Ok(rows.into_iter().map(|row| row.value).collect())
     }
 

@@ -74,6 +74,10 @@ pub(crate) struct Listing {
     pub(crate) at: Timestamp,
 }
 
+pub(crate) fn history_key(issue: &IssueKey, number: u64) -> String {
+    format!("{issue}/{number:010}")
+}
+
 /// The writes that keep every index true when an issue goes from `before` to `after`.
 pub(crate) fn reindex(before: &Issue, after: &Issue) -> Vec<Write> {
     let (old, new) = (listings(before), listings(after));

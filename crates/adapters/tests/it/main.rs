@@ -1,0 +1,4 @@
+//! Each adapter against the real thing where there is one.
+
+mod process;
+mod sqlite;

@@ -1,0 +1,106 @@
+//! The repository's CI, on good days and bad.
+
+use insta::assert_snapshot;
+use lightsout_core::protocol::{Duty, Feedback};
+use lightsout_core::{CiResult, Flow};
+use lightsout_orchestrator::ports::Ci;
+use lightsout_testkit::world::{Scenario, green, outcomes, red};
+
+use crate::minutes;
+
+fn with_ci(flow: Flow) -> Scenario {
+    let factory = Scenario::default().with_ci();
+    factory.hand_over("WEB-1", flow);
+    factory
+}
+
+#[test]
+fn red_ci_gets_one_free_rerun_and_then_goes_back_with_its_log() {
+    let factory = with_ci(Flow::Quick);
+    let head = factory.worker("WEB-1", "implement").implements();
+    factory.ci_reports("WEB-1", &head, red("first", true));
+    factory.ci_reports("WEB-1", &head, red("first", true));
+    assert_eq!((factory.phase("WEB-1"), factory.issue("WEB-1").failures), ("awaiting_ci", 0));
+
+    factory.ci_reports("WEB-1", &head, red("second", true));
+    let Duty::Implement { feedback, .. } = factory.worker("WEB-1", "implement").assignment.duty
+    else {
+        panic!()
+    };
+    assert!(
+        matches!(&feedback[..], [Feedback::RedCi(jobs)] if jobs[0].log_tail == "the footer is missing")
+    );
+    assert_snapshot!(factory.take_journal(), @"
+    launch WEB-1.1.1
+    WEB-1 pull request opened: ready
+    WEB-1 CI rerun
+    launch WEB-1.2.1
+    ");
+}
+
+#[test]
+fn red_ci_on_the_specs_draft_costs_nothing() {
+    let factory = with_ci(Flow::Full);
+    let head = factory.worker("WEB-1", "spec").specifies(&[]);
+    factory.ci_reports("WEB-1", &head, red("first", false));
+    assert_eq!((factory.phase("WEB-1"), factory.issue("WEB-1").failures), ("awaiting_ready", 0));
+}
+
+#[test]
+fn a_result_for_an_older_commit_is_ignored() {
+    let factory = with_ci(Flow::Quick);
+    let old = factory.worker("WEB-1", "implement").implements();
+    factory.person_pushes("WEB-1");
+    factory.ci_reports("WEB-1", &old, green());
+    assert_eq!(factory.phase("WEB-1"), "awaiting_ci");
+}
+
+#[test]
+fn ci_that_reports_before_the_worker_does_is_not_missed() {
+    let factory = with_ci(Flow::Quick);
+    let worker = factory.worker("WEB-1", "implement");
+    let head = worker.try_push().unwrap();
+    factory.ci_reports("WEB-1", &head, green());
+    worker.try_report(outcomes::implemented(head, &[])).unwrap();
+    assert_eq!(factory.phase("WEB-1"), "reviewing");
+}
+
+#[test]
+fn flapping_ci_never_refills_the_failure_budget() {
+    let factory = with_ci(Flow::Quick);
+    for failures in 1..=3 {
+        let head = factory.worker("WEB-1", "implement").implements();
+        for ci in [red("run", false), Ci::Pending, red("run", false)] {
+            factory.ci_reports("WEB-1", &head, ci);
+        }
+        assert_eq!(factory.issue("WEB-1").failures, failures);
+    }
+    assert_eq!(factory.phase("WEB-1"), "escalated");
+}
+
+#[test]
+fn a_person_is_told_when_ci_never_starts() {
+    let factory = with_ci(Flow::Quick);
+    factory.worker("WEB-1", "implement").implements();
+    factory.take_journal();
+    factory.pass(minutes(119));
+    assert_eq!(factory.take_journal(), "");
+    factory.pass(minutes(1));
+    assert_snapshot!(factory.take_journal(), @"WEB-1 escalated: CI has not finished on 0000000001 in the time allowed (`time_for_ci` under `[limits]`). Check that it runs for pull requests from `factory/` branches and that a runner is free.");
+}
+
+#[test]
+fn a_job_that_is_red_on_the_base_spends_nothing_and_is_reported() {
+    let factory = with_ci(Flow::Quick);
+    let head = factory.worker("WEB-1", "implement").implements();
+    factory.ci_reports(
+        "WEB-1",
+        &head,
+        Ci::Finished(CiResult::Inconclusive { jobs: vec!["lint".to_owned()] }),
+    );
+    factory.worker("WEB-1", "review").approves();
+
+    let issue = factory.issue("WEB-1");
+    assert_eq!((issue.phase.name(), issue.failures), ("ready", 0));
+    assert_eq!(issue.caveats(), ["CI is inconclusive: lint red on the base too."]);
+}

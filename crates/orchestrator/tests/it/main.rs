@@ -1,0 +1,16 @@
+//! Stories told to the real orchestrator, and so to the core, in a world of fakes.
+
+mod ci;
+mod failures;
+mod flows;
+mod limits;
+mod outbox;
+mod people;
+mod protocol;
+mod roles;
+
+use std::time::Duration;
+
+const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(count * 60)
+}

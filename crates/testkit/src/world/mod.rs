@@ -1,0 +1,211 @@
+//! The real orchestrator in a world of fakes, on a virtual clock, driven in the domain's own verbs.
+
+pub mod outcomes;
+mod outside;
+mod store;
+mod worker;
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lightsout_core::protocol::FailedJob;
+use lightsout_core::{
+    CiResult, CommitSha, Flow, Ignored, Instruction, Issue, IssueKey, Limits, RedRun, Target,
+    TicketRef, Timestamp,
+};
+use lightsout_orchestrator::ports::{Ci, PullRequestState, Ticket};
+use lightsout_orchestrator::{Lane, Orchestrator, Ports, Scope, Settings, Signal};
+use tokio::runtime::{Builder, Runtime};
+
+pub use self::outside::{Facts, Fault, MODEL_KEY, Outside, TRACKER, sha};
+pub use self::store::MemoryStore;
+pub use self::worker::FakeWorker;
+
+pub const BASE: &str = "trunk";
+const NOON_IN_2030: Timestamp = Timestamp(1_893_499_200_000);
+
+pub struct Scenario {
+    pub outside: Arc<Outside>,
+    pub store: Arc<MemoryStore>,
+    pub orchestrator: Orchestrator,
+    runtime: Runtime,
+    commits: Cell<u64>,
+}
+
+impl Default for Scenario {
+    fn default() -> Self {
+        Self::with_limits(Limits::default())
+    }
+}
+
+pub fn key(text: &str) -> IssueKey {
+    text.parse().unwrap()
+}
+
+fn orchestrator(outside: &Arc<Outside>, store: &Arc<MemoryStore>, limits: Limits) -> Orchestrator {
+    let ports = Ports {
+        store: store.clone(),
+        blobs: store.clone(),
+        trackers: vec![outside.clone()],
+        forges: vec![outside.clone()],
+        launcher: outside.clone(),
+        models: outside.clone(),
+        clock: outside.clone(),
+    };
+    Orchestrator::new(
+        ports,
+        Settings { name: "test".to_owned(), limits, allowed_hosts: Vec::new() },
+    )
+}
+
+impl Scenario {
+    pub fn with_limits(limits: Limits) -> Self {
+        let (outside, store) = (Arc::<Outside>::default(), Arc::default());
+        outside.facts().now = NOON_IN_2030;
+        outside.facts().branches.insert(BASE.to_owned(), sha(0));
+        let runtime = Builder::new_current_thread().enable_time().build().unwrap();
+        Self {
+            orchestrator: orchestrator(&outside, &store, limits),
+            outside,
+            store,
+            runtime,
+            commits: Cell::new(0),
+        }
+    }
+
+    /// A new orchestrator on the same store, remembering nothing else.
+    pub fn restart(&mut self, limits: Limits) {
+        self.orchestrator = orchestrator(&self.outside, &self.store, limits);
+        self.settle();
+    }
+
+    pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
+        self.runtime.block_on(future)
+    }
+
+    /// Runs every step until nothing more is due.
+    pub fn settle(&self) {
+        let mut changes = self.orchestrator.changes();
+        self.wait(async {
+            loop {
+                changes.mark_unchanged();
+                for lane in Lane::ALL {
+                    self.orchestrator.work_lane(lane, &Scope::All).await.unwrap();
+                }
+                self.orchestrator.admit(&Scope::All).await.unwrap();
+                self.orchestrator.sweep().await.unwrap();
+                if !changes.has_changed().unwrap() {
+                    break;
+                }
+            }
+        });
+    }
+
+    pub fn pass(&self, time: Duration) {
+        let now = self.outside.facts().now + time;
+        self.outside.facts().now = now;
+        self.settle();
+    }
+
+    /// What the factory has visibly done since this was last called.
+    pub fn take_journal(&self) -> String {
+        std::mem::take(&mut self.outside.facts().journal).join("\n")
+    }
+
+    pub fn issue(&self, issue: &str) -> Issue {
+        self.wait(self.orchestrator.issue(&key(issue))).unwrap().unwrap()
+    }
+
+    pub fn phase(&self, issue: &str) -> &'static str {
+        self.issue(issue).phase.name()
+    }
+
+    pub fn suffer(&self, port: &'static str, faults: impl IntoIterator<Item = Fault>) {
+        self.outside.facts().faults.entry(port).or_default().extend(faults);
+    }
+
+    /// Files an issue, as `prepare` leaves it, and hands it over. Its key's prefix names its repository.
+    pub fn hand_over_with(&self, issue: &str, flow: Flow, prepare: impl FnOnce(&mut Ticket)) {
+        let repo = format!("https://forge.invalid/{}", issue.split('-').next().unwrap());
+        let target = Target { repo, base: BASE.to_owned(), flow, auto_ready: false };
+        let ticket = Ticket {
+            key: key(issue),
+            title: "Add it".to_owned(),
+            body: String::new(),
+            target,
+            open_blockers: BTreeSet::new(),
+        };
+        self.outside.facts().tickets.insert(issue.to_owned(), ticket);
+        self.edit(issue, prepare);
+    }
+
+    pub fn hand_over(&self, issue: &str, flow: Flow) {
+        self.hand_over_with(issue, flow, |_| {});
+    }
+
+    /// Changes an issue in the tracker, which says so.
+    pub fn edit(&self, issue: &str, change: impl FnOnce(&mut Ticket)) {
+        change(self.outside.facts().tickets.get_mut(issue).unwrap());
+        self.signal(Signal::Ticket(TicketRef {
+            tracker: TRACKER.to_owned(),
+            id: issue.to_owned(),
+        }));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.wait(self.orchestrator.receive(vec![signal])).unwrap();
+        self.pass(Duration::from_millis(1));
+    }
+
+    pub fn try_instruct(&self, issue: &str, instruction: Instruction) -> Result<(), Ignored> {
+        let taken = self.wait(self.orchestrator.instruct(&key(issue), instruction)).unwrap();
+        self.settle();
+        taken.map(drop)
+    }
+
+    pub fn instruct(&self, issue: &str, instruction: Instruction) {
+        self.try_instruct(issue, instruction).unwrap();
+    }
+
+    pub fn answer(&self, issue: &str, text: &str) {
+        self.instruct(issue, Instruction::Answer(text.to_owned()));
+    }
+
+    pub fn new_commit(&self) -> CommitSha {
+        self.commits.update(|count| count + 1);
+        sha(self.commits.get())
+    }
+
+    pub fn person_pushes(&self, issue: &str) -> CommitSha {
+        let head = self.new_commit();
+        self.outside.facts().branches.insert(key(issue).branch(), head.clone());
+        self.signal(Signal::PullRequest(key(issue)));
+        head
+    }
+
+    pub fn pull_request_ends(&self, issue: &str, ending: PullRequestState) {
+        self.outside.facts().pulls.get_mut(&key(issue)).unwrap().ended = Some(ending);
+        self.signal(Signal::PullRequest(key(issue)));
+    }
+
+    pub fn with_ci(self) -> Self {
+        self.outside.facts().ci = Some(Default::default());
+        self
+    }
+
+    pub fn ci_reports(&self, issue: &str, head: &CommitSha, ci: Ci) {
+        self.outside.facts().ci.as_mut().unwrap().insert(head.clone(), ci);
+        self.signal(Signal::PullRequest(key(issue)));
+    }
+}
+
+pub fn green() -> Ci {
+    Ci::Finished(CiResult::Passed)
+}
+
+pub fn red(run: &str, can_rerun: bool) -> Ci {
+    let job = FailedJob { name: "build".to_owned(), log_tail: "the footer is missing".to_owned() };
+    Ci::Red(RedRun { id: run.to_owned(), jobs: vec![job], can_rerun })
+}

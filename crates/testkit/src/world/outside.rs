@@ -1,0 +1,249 @@
+//! Everything outside the orchestrator, in memory: tracker, forge, launcher, models and clock.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::{Mutex, MutexGuard};
+
+use async_trait::async_trait;
+use lightsout_core::protocol::{Login, Remote};
+use lightsout_core::{
+    AttemptId, CiResult, CommitSha, Issue, IssueKey, Model, Notice, Price, PullRequest, Secret,
+    Timestamp, Usd, Wire,
+};
+use lightsout_orchestrator::ports::{
+    Access, Ci, Clock, Forge, Launcher, Models, PortError, PortResult, PullRequestState, Ticket,
+    Tracker, Worker,
+};
+
+pub const TRACKER: &str = "fake";
+pub const MODEL_KEY: &str = "the-model-key";
+
+#[derive(Default)]
+pub struct Outside(Mutex<Facts>);
+
+/// How things stand. Tests change this directly, as people and machines would.
+#[derive(Default)]
+pub struct Facts {
+    pub now: Timestamp,
+    /// What the factory did that someone could see, in order.
+    pub journal: Vec<String>,
+    /// What the next calls to a port (`tracker`, `forge`, `launcher`) will suffer.
+    pub faults: BTreeMap<&'static str, VecDeque<Fault>>,
+
+    pub tickets: BTreeMap<String, Ticket>,
+    pub statuses: BTreeMap<IssueKey, &'static str>,
+    pub announced: BTreeSet<String>,
+
+    pub branches: BTreeMap<String, CommitSha>,
+    pub settings_files: BTreeMap<String, Vec<u8>>,
+    pub pulls: BTreeMap<IssueKey, Pull>,
+    /// `None` where the repository has no CI. Otherwise a commit that is not here is pending.
+    pub ci: Option<BTreeMap<CommitSha, Ci>>,
+    pub reruns: BTreeSet<String>,
+
+    pub workers: BTreeMap<AttemptId, Process>,
+}
+
+pub enum Fault {
+    /// The call fails and has no effect.
+    Fails(PortError),
+    /// The call has its effect, and the caller never learns of it.
+    ReplyLost,
+}
+
+pub struct Pull {
+    pub draft: bool,
+    pub ended: Option<PullRequestState>,
+}
+
+pub struct Process {
+    pub secret: Secret,
+    pub ended: Option<String>,
+}
+
+impl Outside {
+    pub fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.0.lock().unwrap()
+    }
+
+    fn call<T>(&self, port: &'static str, effect: impl FnOnce(&mut Facts) -> T) -> PortResult<T> {
+        let mut facts = self.facts();
+        match facts.faults.entry(port).or_default().pop_front() {
+            None => Ok(effect(&mut facts)),
+            Some(Fault::Fails(error)) => Err(error),
+            Some(Fault::ReplyLost) => {
+                effect(&mut facts);
+                Err(PortError::Unavailable(format!("the {port} hung up")))
+            }
+        }
+    }
+}
+
+/// A commit id that shows its number.
+pub fn sha(number: u64) -> CommitSha {
+    format!("{number:010}{}", "0".repeat(30)).parse().unwrap()
+}
+
+impl Clock for Outside {
+    fn now(&self) -> Timestamp {
+        self.facts().now
+    }
+}
+
+impl Models for Outside {
+    fn resolve(&self, name: &str) -> PortResult<Model> {
+        let one = Usd::dollars(1);
+        Ok(Model {
+            id: name.to_owned(),
+            wire: Wire::Messages,
+            base_url: "http://model.invalid".to_owned(),
+            key: Some(Secret::new(MODEL_KEY)),
+            key_setting: "KEY".to_owned(),
+            price: Price { input: one, output: one, cache_read: one, cache_write: one },
+            price_assumed: false,
+            context_tokens: 100_000,
+            max_output_tokens: 10_000,
+        })
+    }
+}
+
+#[async_trait]
+impl Tracker for Outside {
+    fn name(&self) -> &str {
+        TRACKER
+    }
+
+    async fn ticket(&self, id: &str) -> PortResult<Option<Ticket>> {
+        self.call("tracker", |facts| facts.tickets.get(id).cloned())
+    }
+
+    async fn show_status(&self, issue: &Issue) -> PortResult<()> {
+        self.call("tracker", |facts| {
+            facts.statuses.insert(issue.key.clone(), issue.phase.name());
+        })
+    }
+
+    async fn announce(&self, issue: &Issue, notice_id: &str, notice: &Notice) -> PortResult<()> {
+        let text = match notice {
+            Notice::Questions(questions) => format!("asks: {}", questions.join(" ")),
+            Notice::SpecReady => "spec ready".to_owned(),
+            Notice::Approved { .. } => "approved".to_owned(),
+            Notice::Escalated(reason) => format!("escalated: {reason}"),
+        };
+        self.call("tracker", |facts| {
+            if facts.announced.insert(notice_id.to_owned()) {
+                facts.journal.push(format!("{} {text}", issue.key));
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Forge for Outside {
+    fn serves(&self, _: &str) -> bool {
+        true
+    }
+
+    fn hosts(&self) -> Vec<String> {
+        vec!["forge.invalid".to_owned()]
+    }
+
+    async fn branch_head(&self, _: &str, branch: &str) -> PortResult<Option<CommitSha>> {
+        self.call("forge", |facts| facts.branches.get(branch).cloned())
+    }
+
+    async fn settings_files(
+        &self,
+        _: &str,
+        _: &CommitSha,
+    ) -> PortResult<BTreeMap<String, Vec<u8>>> {
+        self.call("forge", |facts| facts.settings_files.clone())
+    }
+
+    async fn remote(&self, repo: &str, access: Access) -> PortResult<Remote> {
+        let login = Login {
+            user: "factory".to_owned(),
+            token: Secret::new(format!("git-token-{access:?}")),
+        };
+        self.call("forge", |_| Remote { url: repo.to_owned(), login: Some(login) })
+    }
+
+    async fn publish(&self, issue: &Issue) -> PortResult<PullRequest> {
+        let draft = issue.is_draft();
+        self.call("forge", |facts| {
+            let before = facts
+                .pulls
+                .remove(&issue.key)
+                .filter(|pull| pull.ended.is_none() || issue.pull_request.is_some());
+            let state = if draft { "draft" } else { "ready" };
+            match &before {
+                None => facts.journal.push(format!("{} pull request opened: {state}", issue.key)),
+                Some(pull) if pull.draft != draft => {
+                    facts.journal.push(format!("{} pull request: {state}", issue.key))
+                }
+                Some(_) => {}
+            }
+            facts.pulls.insert(
+                issue.key.clone(),
+                Pull { draft, ended: before.and_then(|pull| pull.ended) },
+            );
+            PullRequest { id: issue.key.to_string(), url: None }
+        })
+    }
+
+    async fn pull_request_state(
+        &self,
+        issue: &Issue,
+        _: &PullRequest,
+    ) -> PortResult<PullRequestState> {
+        self.call("forge", |facts| {
+            let head = facts.branches.get(&issue.key.branch()).cloned();
+            let open =
+                head.map_or(PullRequestState::Closed, |head| PullRequestState::Open { head });
+            facts.pulls[&issue.key].ended.clone().unwrap_or(open)
+        })
+    }
+
+    async fn ci(&self, _: &Issue, head: &CommitSha) -> PortResult<Ci> {
+        self.call("forge", |facts| match &facts.ci {
+            None => Ci::Finished(CiResult::Absent),
+            Some(runs) => runs.get(head).cloned().unwrap_or(Ci::Pending),
+        })
+    }
+
+    async fn rerun_ci(&self, issue: &Issue, _: &CommitSha, run: &str) -> PortResult<()> {
+        self.call("forge", |facts| {
+            if facts.reruns.insert(run.to_owned()) {
+                facts.journal.push(format!("{} CI rerun", issue.key));
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Launcher for Outside {
+    async fn launch(&self, attempt: &AttemptId, secret: &Secret) -> PortResult<()> {
+        self.call("launcher", |facts| {
+            let earlier = facts
+                .workers
+                .insert(attempt.clone(), Process { secret: secret.clone(), ended: None });
+            assert!(earlier.is_none(), "{attempt} was launched twice");
+            facts.journal.push(format!("launch {attempt}"));
+        })
+    }
+
+    async fn workers(&self) -> PortResult<Vec<Worker>> {
+        let worker = |(attempt, process): (&AttemptId, &Process)| Worker {
+            attempt: attempt.clone(),
+            ended: process.ended.clone(),
+        };
+        Ok(self.facts().workers.iter().map(worker).collect())
+    }
+
+    async fn remove(&self, attempt: &AttemptId) -> PortResult<()> {
+        self.call("launcher", |facts| {
+            if facts.workers.remove(attempt).is_some_and(|process| process.ended.is_none()) {
+                facts.journal.push(format!("kill {attempt}"));
+            }
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! A worker that does no work, and speaks the real protocol.
+
+use lightsout_core::output::{DisputeKind, FindingKind};
+use lightsout_core::protocol::{
+    Assignment, Claim, FailureKind, Outcome, Progress, PushRequest, Report, Stage,
+};
+use lightsout_core::{AttemptId, CommitSha, Spend, Usd};
+use lightsout_orchestrator::TaskApiError;
+
+use super::{Scenario, key, outcomes};
+
+pub struct FakeWorker<'a> {
+    scenario: &'a Scenario,
+    pub attempt: AttemptId,
+    pub assignment: Assignment,
+    cost: Usd,
+    sequence: u64,
+}
+
+impl Scenario {
+    /// What the issue's newest worker would send to claim its attempt.
+    pub fn claim_for(&self, issue: &str) -> Claim {
+        let facts = self.outside.facts();
+        let mut workers = facts.workers.iter().filter(|(attempt, process)| {
+            attempt.task.issue == key(issue) && process.ended.is_none()
+        });
+        let (attempt, process) =
+            workers.next_back().unwrap_or_else(|| panic!("{issue} has no worker"));
+        Claim {
+            attempt: attempt.clone(),
+            secret: process.secret.clone(),
+            nonce: "first".to_owned(),
+        }
+    }
+
+    /// The issue's worker, which must have been started for `role`.
+    pub fn worker(&self, issue: &str, role: &str) -> FakeWorker<'_> {
+        let claim = self.claim_for(issue);
+        let assignment = self.wait(self.orchestrator.claim(&claim)).unwrap();
+        assert_eq!(assignment.role.name.as_str(), role);
+        FakeWorker {
+            scenario: self,
+            attempt: claim.attempt,
+            assignment,
+            cost: Usd::dollars(1),
+            sequence: 0,
+        }
+    }
+}
+
+impl FakeWorker<'_> {
+    pub fn costing(self, dollars: u64) -> Self {
+        Self { cost: Usd::dollars(dollars), ..self }
+    }
+
+    fn spend(&self) -> Spend {
+        Spend { cost: self.cost, ..Spend::default() }
+    }
+
+    pub fn heartbeat(&mut self) -> Result<(), TaskApiError> {
+        let progress =
+            Progress { sequence: self.sequence, spend: self.spend(), entries: Vec::new() };
+        self.sequence += 1;
+        self.scenario.wait(self.scenario.orchestrator.progress(&self.assignment.token, &progress))
+    }
+
+    pub fn try_push(&self) -> Result<CommitSha, TaskApiError> {
+        let Self { scenario, assignment, .. } = self;
+        let push = PushRequest {
+            old_head: assignment.checkout.head.clone(),
+            new_head: scenario.new_commit(),
+        };
+        scenario.wait(scenario.orchestrator.grant(&assignment.token, push.clone()))?;
+        scenario
+            .outside
+            .facts()
+            .branches
+            .insert(assignment.checkout.branch.clone(), push.new_head.clone());
+        Ok(push.new_head)
+    }
+
+    pub fn try_report(&self, outcome: Outcome) -> Result<(), TaskApiError> {
+        let report = Report { spend: self.spend(), outcome };
+        let taken =
+            self.scenario.wait(self.scenario.orchestrator.report(&self.assignment.token, report));
+        self.exits("it finished");
+        taken
+    }
+
+    pub fn exits(&self, last_words: &str) {
+        if let Some(process) = self.scenario.outside.facts().workers.get_mut(&self.attempt) {
+            process.ended = Some(last_words.to_owned());
+        }
+        self.scenario.settle();
+    }
+
+    pub fn specifies(self, questions: &[&str]) -> CommitSha {
+        let head = self.try_push().unwrap();
+        self.try_report(outcomes::specified(head.clone(), questions)).unwrap();
+        head
+    }
+
+    pub fn implements(self) -> CommitSha {
+        self.disputes(&[])
+    }
+
+    pub fn disputes(self, disputed: &[DisputeKind]) -> CommitSha {
+        let head = self.try_push().unwrap();
+        self.try_report(outcomes::implemented(head.clone(), disputed)).unwrap();
+        head
+    }
+
+    pub fn finds(self, found: &[FindingKind]) {
+        self.try_report(outcomes::reviewed(self.assignment.checkout.head.clone().unwrap(), found))
+            .unwrap();
+    }
+
+    pub fn approves(self) {
+        self.finds(&[]);
+    }
+
+    pub fn fails(self, stage: Stage, kind: FailureKind) {
+        self.try_report(outcomes::failed(stage, kind)).unwrap();
+    }
+}
