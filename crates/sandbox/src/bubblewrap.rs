@@ -127,6 +127,9 @@ fn command_line(host: &Host, spec: &Spec<'_>, scratch: &Path) -> io::Result<Comm
 fn mount_host_files(bwrap: &mut Command, host: &Host, scratch: &Path) -> io::Result<()> {
     let empty = scratch.join("empty");
     fs::write(&empty, "")?;
+    for root in &host.toolchains.roots {
+        bwrap.arg("--tmpfs").arg(root);
+    }
     for (path, entry) in host.exposure.entries() {
         match entry {
             Entry::Shown => bwrap.arg("--ro-bind-try").arg(path).arg(path),

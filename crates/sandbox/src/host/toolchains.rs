@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::exposure::Exposure;
-use super::layouts::{CREDENTIALS, LAYOUTS};
+use super::layouts::{LAYOUTS, MASKED};
 use super::{Variables, children, is_program};
 
 /// Folders with these names hold programs and little else.
@@ -22,6 +22,8 @@ pub(crate) struct Toolchains {
     /// The sandbox's `PATH`.
     pub(crate) path: Vec<PathBuf>,
     pub(crate) variables: BTreeMap<String, String>,
+    /// Each gets a throwaway folder around its read-only parts, for locks and bookkeeping.
+    pub(crate) roots: BTreeSet<PathBuf>,
     examined: BTreeSet<PathBuf>,
     parts: BTreeSet<PathBuf>,
 }
@@ -95,18 +97,16 @@ impl Toolchains {
         }
         // What the system itself installed needs no help in finding its files.
         let layouts = LAYOUTS.iter().filter(|_| !Path::new("/usr/local").starts_with(&real));
-        for layout in layouts {
-            if !layout.markers.split(' ').any(|marker| root.join(marker).exists()) {
-                continue;
-            }
+        for layout in layouts.filter(|layout| layout.fits(root)) {
             for part in layout.parts.split(' ') {
                 self.parts.extend(exposure.show(&root.join(part)));
             }
             if let Some(name) = layout.variable {
+                self.roots.insert(real.clone());
                 self.variables.entry(name.into()).or_insert_with(|| real.display().to_string());
             }
         }
-        for file in CREDENTIALS.split(' ') {
+        for file in MASKED.split(' ') {
             exposure.mask(&root.join(file));
         }
         // A virtual environment borrows its interpreter.

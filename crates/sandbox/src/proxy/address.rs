@@ -31,10 +31,10 @@ fn is_private_v4(address: Ipv4Addr) -> bool {
         || address.is_link_local()
         || matches!(
             address.octets(),
-            [0, ..]                  // "this network", which Linux takes for loopback
-            | [100, 64..=127, ..]    // carrier-grade NAT
-            | [168, 63, 129, 16]     // Azure's service for its own machines
-            | [192, 0, 0, _]         // protocol assignments
+            [0, ..] // "this network", which Linux takes for loopback
+            | [100, 64..=127, ..] // carrier-grade NAT
+            | [168, 63, 129, 16] // Azure's service for its own machines
+            | [192, 0, 0, _] // protocol assignments
             | [224..=255, ..] // multicast, reserved and broadcast
         )
 }

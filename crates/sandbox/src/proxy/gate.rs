@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::rule::{Destination, HostRule, parse_host};
 
 /// For resolving a name, and for trying each of its addresses.
 const STEP_TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_ADDRESSES_TRIED: usize = 4;
+const MAX_TRIES_PER_FAMILY: usize = 2;
 const MAX_REACHED_HOSTS: usize = 1024;
 const MAX_REFUSALS: usize = 32;
 
@@ -101,7 +101,7 @@ impl Gate {
         let unreachable = |error| Denial::Unreachable(destination.clone(), error);
         // Resolved once: a second answer could differ from the one that was judged.
         let addresses = resolve(destination).await.map_err(unreachable)?;
-        let own: Vec<IpAddr> = own_addresses().map_err(unreachable)?;
+        let own = own_addresses().map_err(unreachable)?;
         let private = addresses.iter().any(|address| is_private(address.ip(), &own));
         if private && reach != Reach::AnyAddress {
             return Err(Denial::Private(destination.clone()));
@@ -120,8 +120,8 @@ async fn resolve(destination: &Destination) -> io::Result<Vec<SocketAddr>> {
 
 async fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     // IPv4 first: where it is missing it fails at once, while broken IPv6 tends to hang.
-    let v4 = addresses.iter().filter(|address| address.is_ipv4()).take(MAX_ADDRESSES_TRIED / 2);
-    let v6 = addresses.iter().filter(|address| address.is_ipv6()).take(MAX_ADDRESSES_TRIED / 2);
+    let v4 = addresses.iter().filter(|address| address.is_ipv4()).take(MAX_TRIES_PER_FAMILY);
+    let v6 = addresses.iter().filter(|address| address.is_ipv6()).take(MAX_TRIES_PER_FAMILY);
     let candidates: Vec<_> = v4.chain(v6).collect();
     let mut failure = io::Error::other("it has no address");
     for address in candidates {

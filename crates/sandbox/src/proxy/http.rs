@@ -38,6 +38,7 @@ pub(super) async fn serve(client: TcpStream, gate: &Gate) {
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
         .max_buf_size(MAX_BUFFER_BYTES)
+        .max_header_size(MAX_BUFFER_BYTES)
         .half_close(true)
         .serve_connection(TokioIo::new(client), service)
         .with_upgrades()

@@ -1,0 +1,105 @@
+//! What cannot be seen, changed or left behind from inside.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+
+use lightsout_sandbox::Sandbox;
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use crate::machine::{Machine, run, sh};
+
+#[tokio::test]
+async fn the_users_files_and_the_factorys_state_are_out_of_reach() {
+    let machine = Machine::new();
+    machine.write("home/.ssh/id", "secret");
+    machine.write("state/database", "secret");
+    let sandbox = machine.sandbox().await;
+
+    let paths = "$MACHINE/home $MACHINE/state /etc/shadow /etc/ssl/private /etc/ssh /root /sys";
+    let found = run(&sandbox, &format!("ls -d {paths} 2>/dev/null")).await;
+
+    assert_eq!(found.text, "");
+    assert_eq!(sh(&sandbox, "whoami; echo ~; ls /home").await, "agent\n/home/agent\nagent\n");
+    let read: Option<String> = sandbox.call(&machine.path("home/.ssh/id")).await.unwrap();
+    assert_eq!(read, None);
+}
+
+#[tokio::test]
+async fn neither_variables_nor_open_files_are_inherited() {
+    let mut machine = Machine::new();
+    machine.set("ANTHROPIC_API_KEY", "dummy");
+    let left_open = File::open(machine.path("home")).unwrap();
+    fcntl_setfd(&left_open, FdFlags::empty()).unwrap();
+    let sandbox = machine.sandbox().await;
+
+    let seen = run(&sandbox, "env; cat /proc/*/environ /proc/*/cmdline").await.text;
+
+    // Cargo sets the second for this very process.
+    assert!(!seen.contains("ANTHROPIC") && !seen.contains("CARGO_PKG_NAME"), "{seen}");
+    assert!(seen.contains("CI=true"));
+    assert_eq!(sh(&sandbox, "ls /proc/$$/fd; true").await, "0\n1\n2\n");
+    let servers_own: Option<String> = sandbox.call(&"/proc/self/cmdline").await.unwrap();
+    assert_eq!(servers_own.unwrap(), "/run/lightsout/server\0");
+    let through_the_server = format!("/proc/self/fd/{}/planted", left_open.as_raw_fd());
+    sandbox.write_file(&through_the_server, b"").await.unwrap_err();
+}
+
+#[tokio::test]
+async fn commands_have_no_powers_and_write_only_to_their_own_folders() {
+    let machine = Machine::new();
+    let sandbox = machine.sandbox().await;
+
+    let writable = "for p in / /usr /etc /etc/passwd /run/lightsout/server \
+        /proc/sys/kernel/core_pattern /workspace ~ /tmp; do test ! -w $p || echo $p; done";
+
+    assert_eq!(sh(&sandbox, writable).await, "/workspace\n/home/agent\n/tmp\n");
+    insta::assert_snapshot!(sh(&sandbox, "grep -E 'CapEff|CapBnd|NoNew' /proc/self/status | xargs").await,
+        @"CapEff: 0000000000000000 CapBnd: 0000000000000000 NoNewPrivs: 1");
+}
+
+#[tokio::test]
+async fn the_tool_server_can_be_neither_inspected_nor_killed() {
+    let machine = Machine::new();
+    let sandbox = machine.sandbox().await;
+
+    let prying = run(&sandbox, "cat /proc/1/environ /proc/1/mem /proc/1/fd/0").await;
+    // Checking the parent first makes sure that the signals stay in a namespace of their own.
+    sh(&sandbox, "test $PPID = 1; sleep 600 & kill -STOP 1; kill -9 1; kill -9 -1").await;
+
+    assert_eq!(prying.text.matches("Permission denied").count(), 3, "{}", prying.text);
+    assert_eq!(sh(&sandbox, "echo still here").await, "still here\n");
+}
+
+/// Starts a daemon that holds a lock for as long as it lives.
+async fn sandbox_with_a_daemon(machine: &Machine) -> Sandbox {
+    let sandbox = machine.sandbox().await;
+    sh(&sandbox, "exec 9>lock; flock 9; setsid nohup sleep 600 >/tmp/log 2>&1 &").await;
+    assert!(daemon_lives(machine));
+    sandbox
+}
+
+fn daemon_lives(machine: &Machine) -> bool {
+    let lock = File::open(machine.path("workspace/lock")).unwrap();
+    flock(lock, FlockOperation::NonBlockingLockExclusive).is_err()
+}
+
+#[tokio::test]
+async fn closing_leaves_no_process_and_no_file() {
+    let machine = Machine::new();
+
+    sandbox_with_a_daemon(&machine).await.close().await.unwrap();
+
+    assert!(!daemon_lives(&machine));
+    assert_eq!(fs::read_dir(machine.path("state")).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn neither_does_dropping() {
+    let machine = Machine::new();
+
+    drop(sandbox_with_a_daemon(&machine).await);
+
+    assert!(!daemon_lives(&machine));
+    assert_eq!(fs::read_dir(machine.path("state")).unwrap().count(), 0);
+}

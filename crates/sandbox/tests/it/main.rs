@@ -1,0 +1,8 @@
+//! The sandbox from the inside, under real bubblewrap.
+
+mod commands;
+mod confinement;
+mod host;
+mod machine;
+mod network;
+mod views;
