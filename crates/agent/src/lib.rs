@@ -1,3 +1,27 @@
 //! The built-in model loop, its tools and their policy.
+//!
+//! An [`Agent`] holds one role's conversation. It touches no file and starts no process itself:
+//! every tool runs on the caller's [`Workbench`].
 
+mod agent;
+mod answer;
+mod clip;
+mod compaction;
+mod conversation;
+mod error;
+mod files;
+mod http;
+mod meter;
+mod provider;
 pub mod replay;
+mod rules;
+mod run;
+mod tools;
+mod wording;
+mod workbench;
+
+pub use agent::{Agent, Setup};
+pub use error::AgentError;
+pub use files::{FileReply, FileRequest, run_file_tool};
+pub use http::{http_client, http_client_for};
+pub use workbench::{BrokenWorkbench, Observer, ShellOutput, Workbench};

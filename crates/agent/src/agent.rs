@@ -1,0 +1,163 @@
+//! One role's conversation, from its first phase to its checked answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lightsout_core::paths::PathRules;
+use lightsout_core::role::{Phase, Role, Subagent, Tool};
+use lightsout_core::{IssueKey, Model, Name, Spend, Usd};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use crate::answer::OutputSchema;
+use crate::conversation::{Conversation, Lasts};
+use crate::meter::Meter;
+use crate::provider::Endpoint;
+use crate::rules::Rules;
+use crate::run::{Run, Speaker, Task};
+use crate::{AgentError, Observer, Workbench, wording};
+
+/// How often an answer that does not fit the schema is sent back.
+const MAX_CORRECTIONS: u32 = 2;
+
+pub struct Setup<'a, W> {
+    pub issue: &'a IssueKey,
+    pub role: &'a Role,
+    pub models: &'a BTreeMap<String, Model>,
+    /// Facts about the environment and the repository, added to every system prompt.
+    pub context: String,
+    /// Lets `Write` and `Edit` refuse early what the diff check would refuse later.
+    pub paths: PathRules,
+    pub budget: Usd,
+    pub deadline: Instant,
+    pub workbench: &'a W,
+    pub observer: &'a dyn Observer,
+}
+
+/// One conversation across all of a role's phases. Any error ends it for good.
+pub struct Agent<'a, W> {
+    task: Task<'a, W>,
+    speaker: Speaker<'a>,
+    schema: OutputSchema,
+    conversation: Conversation,
+}
+
+impl<'a, W: Workbench> Agent<'a, W> {
+    pub fn new(setup: Setup<'a, W>) -> Result<Self, AgentError> {
+        let role = setup.role;
+        let main = Endpoint::new(&role.model, setup.models, None)?;
+        let subagent = |(name, subagent): (&'a Name, &'a Subagent)| {
+            let endpoint = Endpoint::new(&subagent.model, setup.models, Some(&main))?;
+            let rules = Rules::new(&subagent.allowed_tools, &role.disallowed_tools);
+            let system = wording::paragraphs([&subagent.prompt, &setup.context]);
+            let tools = rules.tools().filter(|tool| *tool != Tool::Agent).collect();
+            let speaker = Speaker::new(endpoint, &system, tools, role, subagent.max_turns);
+            Ok((name.as_str(), (subagent, speaker)))
+        };
+        let subagents = role.subagents.iter().map(subagent).collect::<Result<_, AgentError>>()?;
+
+        // Tools lead the cached prefix, so a list that changed with the phase would void the cache.
+        let tools = role.phases.iter().flat_map(|phase| tools_of(role, phase)).collect();
+        let system = wording::paragraphs([&role.prompt, &setup.context]);
+        Ok(Self {
+            speaker: Speaker::new(main, &system, tools, role, role.max_turns),
+            schema: OutputSchema::new(role)?,
+            conversation: Conversation::default(),
+            task: Task {
+                issue: setup.issue,
+                role,
+                subagents,
+                paths: setup.paths,
+                workbench: setup.workbench,
+                meter: Meter::new(&role.name, setup.budget, setup.deadline, setup.observer),
+            },
+        })
+    }
+
+    /// Sends `message` under `phase`'s tool rules, and runs until the model stops by itself with
+    /// text. The phase's own prompt is for the caller to include.
+    pub async fn converse(&mut self, phase: &Phase, message: &str) -> Result<String, AgentError> {
+        let message = self.introduce(phase, message);
+        self.run(phase).until_it_stops(message).await
+    }
+
+    /// Like [`converse`](Self::converse), but the text must be JSON that fits the role's schema,
+    /// which the first call adds to its message. Call it again to send an answer back.
+    pub async fn conclude<T: DeserializeOwned>(
+        &mut self,
+        phase: &Phase,
+        message: &str,
+    ) -> Result<T, AgentError> {
+        let mut message = self.introduce(phase, message);
+        let how_to_answer = if self.conversation.knows_the_schema {
+            wording::ANSWER_AGAIN.to_owned()
+        } else {
+            let how_to_answer = wording::how_to_answer(&self.task.role.output_schema);
+            self.conversation.knows_the_schema = true;
+            self.conversation.instruct_besides(&how_to_answer);
+            how_to_answer
+        };
+        message = wording::paragraphs([&message, &how_to_answer]);
+
+        let mut corrections = 0;
+        loop {
+            let text = self.run(phase).until_it_stops(message).await?;
+            match self.schema.read(&text) {
+                Ok(answer) => return self.require_some_work().map(|()| answer),
+                Err(errors) if corrections < MAX_CORRECTIONS => {
+                    corrections += 1;
+                    message = wording::correct_the_answer(&errors);
+                }
+                Err(errors) => {
+                    return Err(AgentError::Work(format!(
+                        "the model gave no valid answer after {corrections} corrections: {errors}"
+                    )));
+                }
+            }
+        }
+    }
+
+    pub fn spend(&self) -> Spend {
+        self.task.meter.spend()
+    }
+
+    /// Records the caller's message, adding the phase's rules if it is the first of its phase.
+    fn introduce(&mut self, phase: &Phase, message: &str) -> String {
+        let lasts = match self.conversation.phase.replace(phase.name.clone()) {
+            None => Lasts::TheTask,
+            Some(previous) if previous != phase.name => Lasts::ThePhase,
+            Some(_) => Lasts::UntilTheNext,
+        };
+        self.conversation.instruct(message, lasts);
+        let role = self.task.role;
+        let rules = Rules::new(&phase.allowed_tools, &role.disallowed_tools);
+        let is_plain = |phase| tools_of(role, phase) == self.speaker.tools;
+        if lasts == Lasts::UntilTheNext
+            || (role.phases.iter().all(is_plain) && !rules.has_patterns())
+        {
+            return message.to_owned();
+        }
+        let tools = wording::tools_now(&rules);
+        self.conversation.instruct_besides(&tools);
+        wording::paragraphs([message, &tools])
+    }
+
+    fn run<'r>(&'r mut self, phase: &'r Phase) -> Run<'r, 'a, W> {
+        let (task, speaker) = (&self.task, &self.speaker);
+        Run::new(task, speaker, &mut self.conversation, phase.name.as_str(), &phase.allowed_tools)
+    }
+
+    fn require_some_work(&self) -> Result<(), AgentError> {
+        let has_tools = self.speaker.tools.iter().any(|tool| *tool != Tool::ReportProgress);
+        if has_tools && !self.conversation.has_used_a_tool {
+            let message = "the model answered without one successful tool call, so its answer \
+                           rests on nothing; if this repeats, choose a model that can call tools";
+            return Err(AgentError::Work(message.to_owned()));
+        }
+        Ok(())
+    }
+}
+
+fn tools_of(role: &Role, phase: &Phase) -> BTreeSet<Tool> {
+    let rules = Rules::new(&phase.allowed_tools, &role.disallowed_tools);
+    rules.tools().filter(|tool| *tool != Tool::Agent || !role.subagents.is_empty()).collect()
+}

@@ -1,0 +1,32 @@
+//! HTTP clients, with the settings that every caller holding a secret wants.
+
+use std::sync::Once;
+use std::time::Duration;
+
+use reqwest::{ClientBuilder, redirect};
+use url::{Host, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A client that follows no redirect, because the next host would be handed the key.
+pub fn http_client() -> ClientBuilder {
+    static TLS: Once = Once::new();
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far leaner")]
+    TLS.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
+    reqwest::Client::builder()
+        .user_agent(concat!("lightsout/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .tcp_nodelay(true)
+}
+
+/// The same for one server: loopback takes no proxy, and plain HTTP loads no root certificates.
+pub fn http_client_for(url: &Url) -> ClientBuilder {
+    let is_loopback = url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback() || address.is_unspecified(),
+        Host::Ipv6(address) => address.is_loopback(),
+    });
+    let client = if is_loopback { http_client().no_proxy() } else { http_client() };
+    if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
+}

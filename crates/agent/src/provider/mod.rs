@@ -1,0 +1,185 @@
+//! Asks a model one question: builds the request, retries what may pass, and counts the cost.
+
+mod chat;
+mod fault;
+mod format;
+mod messages;
+mod retry;
+mod stream;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use lightsout_core::{Model, Redactor, Wire};
+use reqwest::Client;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use serde_json::Value;
+use url::Url;
+
+use self::fault::{Cause, Fault};
+pub(crate) use self::format::{Answer, Stop, ToolCall, ToolResult};
+use self::format::{Format, Tally};
+use self::retry::Retries;
+use crate::clip::clip;
+use crate::conversation::Entry;
+use crate::meter::Meter;
+use crate::{AgentError, http_client_for};
+
+/// Models that reason, and local ones that read a long prompt, can be silent for minutes.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+const MAX_QUOTED_BYTES: usize = 800;
+
+pub(crate) enum Response {
+    Answer(Answer),
+    /// The request does not fit the model's window. Holds the provider's words.
+    TooLong(String),
+}
+
+pub(crate) struct Endpoint<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) format: &'static dyn Format,
+    url: Url,
+    headers: HeaderMap,
+    client: Client,
+    /// OpenAI's newer models refuse `max_tokens`, and other servers ignore or refuse its successor.
+    wants_max_completion_tokens: AtomicBool,
+    has_answered: AtomicBool,
+}
+
+impl<'a> Endpoint<'a> {
+    /// Shares `sibling`'s connections if the server is the same.
+    pub(crate) fn new(
+        name: &str,
+        models: &'a BTreeMap<String, Model>,
+        sibling: Option<&Self>,
+    ) -> Result<Self, AgentError> {
+        let model = models.get(name).ok_or_else(|| {
+            AgentError::Setup(format!("no model is called `{name}`; {}", fault::CHECK_THE_MODEL))
+        })?;
+        let format: &dyn Format = match model.wire {
+            Wire::Messages => &messages::Messages,
+            Wire::ChatCompletions => &chat::Chat,
+        };
+        let url = Url::parse(model.base_url.trim()).ok();
+        let mut url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+            AgentError::Setup(format!(
+                "the base URL of model `{name}` is not an http:// or https:// address; correct {}",
+                format.url_setting()
+            ))
+        })?;
+        url.set_path(&format.path(url.path().trim_end_matches('/')));
+
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        for (header, value) in format.headers(model.key.as_ref().map(|key| key.expose().trim())) {
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                let setting = &model.key_setting;
+                AgentError::Setup(format!("{setting} holds a control character; set it again"))
+            })?;
+            value.set_sensitive(true);
+            headers.insert(header, value);
+        }
+        let client = match sibling.filter(|sibling| sibling.url == url) {
+            Some(sibling) => sibling.client.clone(),
+            None => http_client_for(&url).read_timeout(IDLE_TIMEOUT).build().map_err(|error| {
+                let cause = fault::root_cause(&error);
+                AgentError::Setup(format!("cannot set up HTTPS ({cause}); install ca-certificates"))
+            })?,
+        };
+        let [wants_max_completion_tokens, has_answered] = [false; 2].map(AtomicBool::new);
+        Ok(Self { model, format, url, headers, client, wants_max_completion_tokens, has_answered })
+    }
+
+    pub(crate) async fn ask(
+        &self,
+        preamble: &str,
+        entries: &[Entry],
+        label: &str,
+        meter: &Meter<'_>,
+    ) -> Result<Response, AgentError> {
+        let mut retries = Retries::default();
+        loop {
+            meter.check()?;
+            let fault = match self.attempt(self.body(preamble, entries), label, meter).await? {
+                Ok(answer) => return Ok(Response::Answer(answer)),
+                Err(fault) => fault,
+            };
+            let said = self.quote(&fault.message);
+            let account = format!("{} at {}: {said}", self.model.id, self.shown_url());
+            match fault.cause {
+                Cause::TooLong => return Ok(Response::TooLong(said)),
+                Cause::WantsMaxCompletionTokens
+                    if !self.wants_max_completion_tokens.swap(true, Relaxed) => {}
+                Cause::Passing | Cause::NotListening => {
+                    let wait = retries.next_wait(&fault).filter(|wait| *wait < meter.time_left());
+                    let wait = wait.ok_or_else(|| self.give_up(fault.cause, &account))?;
+                    meter.note(format!("{account}; trying again in {:.1} s", wait.as_secs_f32()));
+                    tokio::time::sleep(wait).await;
+                }
+                cause => return Err(self.give_up(cause, &account)),
+            }
+        }
+    }
+
+    pub(crate) fn too_small(&self, said: &str) -> AgentError {
+        self.give_up(Cause::TooLong, &format!("{}: {said}", self.model.id))
+    }
+
+    fn give_up(&self, cause: Cause, account: &str) -> AgentError {
+        let (key, url) = (&self.model.key_setting, self.format.url_setting());
+        cause.into_error(account, key, url, self.has_answered.load(Relaxed))
+    }
+
+    /// One request. Whatever the provider may bill for is charged, however the request ends.
+    async fn attempt(
+        &self,
+        body: String,
+        label: &str,
+        meter: &Meter<'_>,
+    ) -> Result<Result<Answer, Fault>, AgentError> {
+        let mut tally = Tally::for_request(body.len());
+        let request = self.client.post(self.url.clone()).headers(self.headers.clone());
+        let request = request.header("x-lightsout-task", label).body(body);
+        let reply = stream::receive(request, self.format.decoder(), &mut tally);
+        let reply = tokio::time::timeout_at(meter.deadline, reply).await;
+
+        let is_whole = matches!(reply, Ok(Ok(_)));
+        self.has_answered.fetch_or(is_whole, Relaxed);
+        if is_whole || tally.has_begun() {
+            meter.charge(tally.spend(self.model, is_whole));
+        }
+        reply.map_err(|_| meter.out_of_time())
+    }
+
+    fn body(&self, preamble: &str, entries: &[Entry]) -> String {
+        let limit = match self.wants_max_completion_tokens.load(Relaxed) {
+            true => "max_completion_tokens",
+            false => "max_tokens",
+        };
+        let (model, tokens) = (Value::from(self.model.id.as_str()), self.model.max_output_tokens);
+        let mut body = format!(r#"{{"model":{model},"stream":true,"{limit}":{tokens},{preamble}"#);
+        body.reserve(entries.iter().map(|entry| entry.json.len() + 1).sum::<usize>() + 128);
+        for (index, entry) in entries.iter().enumerate() {
+            body.push_str(if index == 0 { "" } else { "," });
+            body.push_str(&entry.json);
+            // The newest entry writes the cache. The marker where the last request ended is sure
+            // to read it, however many blocks came since.
+            if matches!(entries.len() - index, 1 | 3) {
+                self.format.mark_for_cache(&mut body);
+            }
+        }
+        body + "]}"
+    }
+
+    /// Some providers repeat the key in their errors.
+    fn quote(&self, message: &str) -> String {
+        let message = Redactor::new(self.model.key.clone()).redact(message);
+        clip(&message, MAX_QUOTED_BYTES).split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Without a password or a query, where gateways take keys.
+    fn shown_url(&self) -> String {
+        self.url.origin().ascii_serialization() + self.url.path()
+    }
+}

@@ -1,0 +1,180 @@
+//! The loop: ask the model, run the tools that it calls, and repeat until it stops by itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lightsout_core::IssueKey;
+use lightsout_core::paths::PathRules;
+use lightsout_core::protocol::Activity;
+use lightsout_core::role::{Role, Subagent, Tool, ToolRule};
+
+use crate::conversation::{Conversation, Entry, Limit};
+use crate::meter::{Meter, is_low};
+use crate::provider::{Answer, Endpoint, Response, Stop, ToolResult};
+use crate::rules::Rules;
+use crate::{AgentError, Workbench, wording};
+
+/// Replies in a row that may hit the output limit. Each one costs the most that a reply can.
+const MAX_CUT_REPLIES: u32 = 3;
+/// However small the cap, a warning leaves a turn to tidy up and a turn to answer.
+const FEW_TURNS: u32 = 2;
+
+/// What a role and its subagents share.
+pub(crate) struct Task<'a, W> {
+    pub(crate) issue: &'a IssueKey,
+    pub(crate) role: &'a Role,
+    pub(crate) subagents: BTreeMap<&'a str, (&'a Subagent, Speaker<'a>)>,
+    pub(crate) paths: PathRules,
+    pub(crate) workbench: &'a W,
+    pub(crate) meter: Meter<'a>,
+}
+
+/// What stays fixed through one conversation: a role's, or a subagent's.
+pub(crate) struct Speaker<'a> {
+    pub(crate) endpoint: Endpoint<'a>,
+    pub(crate) tools: BTreeSet<Tool>,
+    /// The tools and the system prompt, encoded.
+    pub(crate) preamble: String,
+    pub(crate) max_turns: u32,
+}
+
+impl<'a> Speaker<'a> {
+    pub(crate) fn new(
+        endpoint: Endpoint<'a>,
+        system: &str,
+        tools: BTreeSet<Tool>,
+        role: &Role,
+        max_turns: u32,
+    ) -> Self {
+        let definitions: Vec<_> = tools.iter().map(|tool| wording::define(*tool, role)).collect();
+        let preamble = endpoint.format.preamble(system, &definitions);
+        Self { endpoint, tools, preamble, max_turns }
+    }
+}
+
+/// A conversation under one phase's rules.
+pub(crate) struct Run<'r, 'a, W> {
+    pub(crate) task: &'r Task<'a, W>,
+    pub(crate) speaker: &'r Speaker<'a>,
+    pub(crate) conversation: &'r mut Conversation,
+    pub(crate) rules: Rules<'r>,
+    /// `issue/role/phase`, by which gateways attribute cost.
+    label: String,
+}
+
+impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
+    pub(crate) fn new(
+        task: &'r Task<'a, W>,
+        speaker: &'r Speaker<'a>,
+        conversation: &'r mut Conversation,
+        phase: &str,
+        allowed: &'r [ToolRule],
+    ) -> Self {
+        let rules = Rules::new(allowed, &task.role.disallowed_tools);
+        let label = format!("{}/{}/{phase}", task.issue, task.role.name);
+        Self { task, speaker, conversation, rules, label }
+    }
+
+    /// Returns the model's closing text.
+    pub(crate) async fn until_it_stops(&mut self, message: String) -> Result<String, AgentError> {
+        self.check_limits()?;
+        self.tell(&[], if message.trim().is_empty() { wording::BEGIN.to_owned() } else { message });
+        let mut cut_replies = 0;
+        loop {
+            let answer = self.next_answer().await?;
+            let is_cut = answer.stop == Stop::Cut;
+            cut_replies = if is_cut { cut_replies + 1 } else { 0 };
+            if answer.stop == Stop::Refused {
+                return Err(AgentError::Work("the model refused to go on with the task".into()));
+            }
+            if answer.calls.is_empty() && !is_cut {
+                return match answer.text.trim() {
+                    "" => Err(AgentError::Work("the model gave an empty answer".into())),
+                    text => Ok(text.to_owned()),
+                };
+            }
+            // Nobody would read the results of tools that ran past a limit.
+            self.check_limits()?;
+            let max_output = self.speaker.endpoint.model.max_output_tokens;
+            if cut_replies >= MAX_CUT_REPLIES {
+                return Err(AgentError::Work(format!(
+                    "{cut_replies} replies in a row hit the model's limit of {max_output} tokens"
+                )));
+            }
+            let results = self.call_tools(&answer.calls, is_cut).await?;
+            let mut notices = self.new_warnings();
+            notices.extend(is_cut.then(|| wording::reply_was_cut(max_output)));
+            self.tell(&results, notices.join("\n"));
+        }
+    }
+
+    fn tell(&mut self, results: &[ToolResult<'_>], text: String) {
+        let json = self.speaker.endpoint.format.user_message(results, &text);
+        self.conversation.push(Entry { json, gist: wording::gist_of_results(results, &text) });
+        if !text.is_empty() {
+            self.task.meter.observer.activity(Activity::Told { text });
+        }
+    }
+
+    async fn next_answer(&mut self) -> Result<Answer, AgentError> {
+        if self.is_nearly_full() {
+            self.compact().await?;
+        }
+        let mut answer = loop {
+            match self.ask(&self.speaker.preamble, &self.conversation.entries).await? {
+                Response::Answer(answer) => break answer,
+                // A compaction leaves one entry, so this cannot go round twice.
+                Response::TooLong(_) if self.conversation.entries.len() > 1 => {
+                    self.compact().await?
+                }
+                Response::TooLong(said) => return Err(self.speaker.endpoint.too_small(&said)),
+            }
+        };
+        let (json, gist) = (std::mem::take(&mut answer.json), wording::gist_of_answer(&answer));
+        self.conversation.entries.push(Entry { json, gist });
+        self.conversation.tokens = answer.context_tokens;
+        self.conversation.turns += 1;
+        if !answer.text.trim().is_empty() {
+            self.task.meter.observer.activity(Activity::Said { text: answer.text.clone() });
+        }
+        Ok(answer)
+    }
+
+    pub(crate) async fn ask(
+        &self,
+        preamble: &str,
+        entries: &[Entry],
+    ) -> Result<Response, AgentError> {
+        self.speaker.endpoint.ask(preamble, entries, &self.label, &self.task.meter).await
+    }
+
+    fn check_limits(&self) -> Result<(), AgentError> {
+        self.task.meter.check()?;
+        match self.turns_left() {
+            0 => {
+                let what = format!("used all {} of its turns", self.speaker.max_turns);
+                Err(self.task.meter.exhausted(&what, "maxTurns"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn turns_left(&self) -> u32 {
+        self.speaker.max_turns.saturating_sub(self.conversation.turns)
+    }
+
+    /// One warning for each limit that has newly run low.
+    fn new_warnings(&mut self) -> Vec<String> {
+        let (meter, turns) = (&self.task.meter, self.turns_left());
+        let few_turns = turns <= FEW_TURNS || is_low(turns, self.speaker.max_turns);
+        let warnings = [
+            (Limit::Turns, few_turns.then(|| format!("{turns} replies"))),
+            (Limit::Dollars, meter.low_dollars().map(|left| left.to_string())),
+            (Limit::Time, meter.low_time().map(|left| format!("{} seconds", left.as_secs()))),
+        ];
+        let warn = |(limit, left): (Limit, Option<String>)| {
+            let left = left?;
+            self.conversation.warned_of.insert(limit).then(|| wording::running_low(&left))
+        };
+        warnings.into_iter().filter_map(warn).collect()
+    }
+}
