@@ -39,8 +39,13 @@ pub struct SpecOutput {
 pub struct ImplementOutput {
     pub summary: String,
     pub limitations: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_empty")]
     pub disputes: Vec<Dispute>,
+}
+
+/// Models often write `null` for a list that they may leave out.
+fn null_as_empty<'de, D: serde::Deserializer<'de>>(list: D) -> Result<Vec<Dispute>, D::Error> {
+    Option::deserialize(list).map(Option::unwrap_or_default)
 }
 
 /// The implementer's objection to something that it was told to satisfy.

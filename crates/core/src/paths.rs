@@ -1,5 +1,7 @@
 //! Which files of a repository a task may change.
 
+use std::collections::BTreeSet;
+
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +44,8 @@ pub enum PathRefusal {
     Protected(String),
     #[error("`{0}` is outside the paths that this role may change")]
     NotWritable(String),
+    #[error("`{0}` exists already, and this role may only add new files")]
+    NotNew(String),
 }
 
 /// A path may change when a writable pattern covers it and no protected one does.
@@ -49,6 +53,7 @@ pub enum PathRefusal {
 pub struct PathRules {
     writable: GlobSet,
     protected: GlobSet,
+    frozen: BTreeSet<String>,
 }
 
 impl PathRules {
@@ -57,13 +62,22 @@ impl PathRules {
         protected: &[PathPattern],
     ) -> Result<Self, globset::Error> {
         // Protection ignores case, because the branch may be checked out where file names do.
-        Ok(Self { writable: glob_set(writable, false)?, protected: glob_set(protected, true)? })
+        let (writable, protected) = (glob_set(writable, false)?, glob_set(protected, true)?);
+        Ok(Self { writable, protected, frozen: BTreeSet::new() })
+    }
+
+    /// Also refuses these files, of which there may be too many to compile as patterns.
+    pub fn freezing(mut self, existing: impl IntoIterator<Item = String>) -> Self {
+        self.frozen.extend(existing.into_iter().filter(|path| covers(&self.writable, path)));
+        self
     }
 
     /// Checks a normalised path: relative to the root, with `/` between its parts.
     pub fn check(&self, path: &str) -> Result<(), PathRefusal> {
         if covers(&self.protected, path) {
             Err(PathRefusal::Protected(path.to_owned()))
+        } else if self.frozen.contains(path) {
+            Err(PathRefusal::NotNew(path.to_owned()))
         } else if covers(&self.writable, path) {
             Ok(())
         } else {

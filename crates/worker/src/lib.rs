@@ -1,1 +1,136 @@
 //! One task, from claim to result.
+//!
+//! The worker knows no tracker or forge API. Whatever a model or a repository can make run, runs in
+//! a sandbox; git, the keys and the verdict on the checks stay out here.
+
+mod api;
+mod bench;
+mod capture;
+mod checks;
+mod fault;
+mod folders;
+mod git;
+mod guard;
+mod journal;
+mod publish;
+mod recipe;
+mod shell;
+mod snapshot;
+mod source;
+mod steps;
+mod task;
+mod text;
+mod words;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use lightsout_core::protocol::{
+    Assignment, CLAIM_PATH, Claim, FailureKind, Launch, Outcome, RESULT_PATH, Report, Stage,
+};
+use lightsout_core::{Redactor, Secret};
+use lightsout_sandbox::Host;
+pub use lightsout_sandbox::{HostRule, SandboxError, ServerCommand, remove_tree};
+use tokio::time::{Instant, timeout_at};
+
+use crate::api::Api;
+use crate::fault::Fault;
+use crate::journal::Journal;
+use crate::task::Task;
+
+/// How long the worker keeps trying to claim its task, and to report once its time is up.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Settings {
+    /// Mirrors and snapshots, which outlive the task and are shared with other workers.
+    pub cache_dir: PathBuf,
+    /// This attempt's own folder. It is emptied at the start and removed at the end.
+    pub scratch_dir: PathBuf,
+    /// Folders that no sandbox may see, even if they lie under a toolchain.
+    pub hidden: Vec<PathBuf>,
+    /// A command that runs [`serve_tools`].
+    pub server: ServerCommand,
+}
+
+/// Why no result was delivered. A task that fails still has a result.
+#[derive(Debug, thiserror::Error)]
+pub enum WorkerError {
+    #[error("the orchestrator refused this attempt: {0}")]
+    Refused(String),
+    #[error("cannot reach the orchestrator: {0}")]
+    Unreachable(String),
+    #[error("the result is too large to send; split the issue into smaller ones")]
+    TooLarge,
+    #[error("{0}")]
+    Unusable(String),
+}
+
+/// Claims the launched attempt, does it and reports. Dropping the future ends every process that it
+/// started and removes the scratch folder.
+pub async fn run(launch: Launch, settings: Settings) -> Result<(), WorkerError> {
+    let Launch { api: address, attempt, secret } = launch;
+    let issue = attempt.task.issue.clone();
+    let claim = Claim { attempt, secret, nonce: nonce()? };
+    let claiming = Api::new(&address, None, Instant::now() + PATIENCE)?;
+    let assignment: Assignment = claiming.call(CLAIM_PATH, &claim).await?;
+    drop(claiming);
+
+    let deadline = Instant::now() + assignment.deadline.since(SystemTime::now().into());
+    let connect = || Api::new(&address, Some(assignment.token.clone()), deadline + PATIENCE);
+    let api = connect()?;
+    let journal = Journal::new(Redactor::new(secrets_in(&assignment).chain([claim.secret])));
+    let mut courier = (journal.send_through(connect()?))
+        .map_err(|error| WorkerError::Unusable(format!("cannot start a thread: {error}")))?;
+
+    let work = async {
+        let task = Task::open(issue, &assignment, &settings, &api, &journal, deadline).await?;
+        steps::perform(&task).await
+    };
+    let out_of_time = |_| Fault::new(FailureKind::Exhausted, words::OUT_OF_TIME);
+    let outcome = tokio::select! {
+        ended = timeout_at(deadline, Box::pin(work)) => ended.map_err(out_of_time).flatten(),
+        Err(stopped) = courier.finished() => return Err(stopped),
+    };
+    let outcome = outcome.unwrap_or_else(|fault| Outcome::Failed(fault.at(journal.stage())));
+
+    journal.close();
+    courier.finished().await?;
+    match report(&api, &journal, &outcome).await {
+        Err(error @ WorkerError::TooLarge) => {
+            let failure = Fault::work(error.to_string()).at(Stage::Report);
+            report(&api, &journal, &Outcome::Failed(failure)).await
+        }
+        reported => reported,
+    }
+}
+
+async fn report(api: &Api, journal: &Journal, outcome: &Outcome) -> Result<(), WorkerError> {
+    let outcome = (journal.redactor().redact_all(outcome))
+        .map_err(|error| WorkerError::Unusable(format!("cannot redact the result: {error}")))?;
+    api.call(RESULT_PATH, &Report { spend: journal.spend(), outcome }).await
+}
+
+/// The main function of the tool server inside a sandbox.
+pub fn serve_tools() -> ExitCode {
+    lightsout_sandbox::serve(lightsout_agent::run_file_tool)
+}
+
+/// Fails, with the remedy, on a machine where no task could get a sandbox.
+pub async fn check_host(settings: &Settings) -> Result<(), SandboxError> {
+    let scratch = folders::Scratch::new(&settings.scratch_dir)?;
+    Host::detect(settings.server.clone(), settings.hidden.clone(), scratch.path()).await.map(drop)
+}
+
+fn secrets_in(assignment: &Assignment) -> impl Iterator<Item = Secret> {
+    let keys = assignment.models.values().filter_map(|model| model.key.as_ref());
+    let login = assignment.checkout.remote.login.as_ref().map(|login| &login.token);
+    keys.chain(login).chain([&assignment.token]).cloned()
+}
+
+fn nonce() -> Result<String, WorkerError> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| WorkerError::Unusable(format!("no randomness: {error}")))?;
+    Ok(hex::encode(bytes))
+}

@@ -1,0 +1,134 @@
+//! Turns what an agent did to its workspace into a git tree, without letting git near the workspace.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use lightsout_sandbox::{Change, ChangeKind, View};
+use rustix::fs::{CWD, Mode as Permissions, OFlags, ResolveFlags, openat2, readlinkat};
+
+use crate::fault::{Fault, Result};
+use crate::git::{Draft, Mode};
+use crate::snapshot::Snapshot;
+use crate::source::{Kind, Sorter};
+use crate::task::Task;
+
+const MIB: u64 = 1024 * 1024;
+pub(crate) const MAX_FILE_BYTES: u64 = 20 * MIB;
+const MAX_TOTAL_BYTES: u64 = 200 * MIB;
+const MAX_FILES: usize = 5000;
+const MAX_GITIGNORE_BYTES: u64 = MIB;
+
+const REMEDY: &str = "if it is generated, delete it or add it to .gitignore";
+
+pub(crate) struct Capture {
+    pub(crate) tree: String,
+    /// Files that were written, but that a `.gitignore` keeps out of the tree.
+    pub(crate) ignored: Vec<String>,
+}
+
+pub(crate) async fn capture(task: &Task<'_>, snapshot: &Snapshot, view: &View) -> Result<Capture> {
+    let repo = &task.repo;
+    let branch_changes =
+        repo.git.differences(repo.merge_base.as_str(), repo.start.as_str()).await?;
+    let mut tracked = repo.git.paths(repo.start.as_str()).await?;
+    tracked.extend(branch_changes.iter().map(|change| change.path.clone()));
+    let (changes, ignored) = source_changes(view, &tracked, &snapshot.workspace())?;
+
+    // The view reports what differs from the snapshot, which is of the merge base. So a file that
+    // the branch had changed, and that goes unreported, is back to what it was there.
+    let mut draft = Draft::new(&repo.git, repo.start.as_str(), &task.scratch)?;
+    let reported: BTreeSet<_> = changes.iter().map(|change| &change.path).collect();
+    for change in branch_changes.iter().filter(|change| !reported.contains(&change.path)) {
+        let is_submodule = change.new.as_ref().is_some_and(|entry| entry.mode == Mode::Submodule);
+        let setup_makes_it =
+            change.old.is_none() && snapshot.workspace().join(&change.path).is_file();
+        if !is_submodule && !setup_makes_it {
+            draft.set(&change.path, change.old.as_ref());
+        }
+    }
+
+    let mut total_bytes = 0;
+    for Change { path, kind } in &changes {
+        let unreadable = |error| Fault::work(format!("cannot read `{}`: {error}", path.display()));
+        match kind {
+            ChangeKind::Deleted => draft.set(path, None),
+            ChangeKind::Link => {
+                let target = link_target(view.files(), path).map_err(unreadable)?;
+                draft.put_link(path, &target).await?;
+            }
+            ChangeKind::File { executable } => {
+                let size = view.files().join(path).symlink_metadata().map_err(unreadable)?.len();
+                total_bytes += size;
+                check_size(path, size, total_bytes)?;
+                let content = view.read(path, MAX_FILE_BYTES).map_err(unreadable)?;
+                let content = content.ok_or_else(|| unreadable(io::ErrorKind::NotFound.into()))?;
+                draft.put_file(path, &content, *executable)?;
+            }
+        }
+    }
+    Ok(Capture { tree: draft.finish().await?, ignored })
+}
+
+/// The changes to source files, and the names of the ignored files that were written.
+fn source_changes(
+    view: &View,
+    tracked: &BTreeSet<PathBuf>,
+    snapshot: &Path,
+) -> Result<(Vec<Change>, Vec<String>)> {
+    let read = |path: &Path| view.read(path, MAX_GITIGNORE_BYTES).ok().flatten();
+    let mut sorter = Sorter::new(tracked, snapshot, read);
+    let mut git_dirs = Vec::new();
+    let changes = view.changes(&mut |path, is_folder| {
+        if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git")) {
+            git_dirs.extend((path != ".git").then(|| path.to_owned()));
+            false
+        } else if is_folder {
+            sorter.is_worth_entering(path)
+        } else {
+            sorter.kind_of(path) != Kind::Generated
+        }
+    });
+    let changes =
+        changes.map_err(|error| Fault::work(format!("cannot read the workspace: {error}")))?;
+    let is_new = |path: &Path| !snapshot.join(path).exists();
+    if let Some(path) = git_dirs.iter().find(|it| is_new(it) && sorter.kind_of(it) == Kind::Source)
+    {
+        let path = path.display();
+        return Err(Fault::work(format!(
+            "git cannot hold `{path}`; leave no repository in this one"
+        )));
+    }
+
+    let (source, ignored): (Vec<_>, Vec<_>) =
+        changes.into_iter().partition(|change| sorter.kind_of(&change.path) == Kind::Source);
+    if source.len() > MAX_FILES {
+        let (count, example) = (source.len(), source[source.len() / 2].path.display());
+        return Err(Fault::work(format!(
+            "{count} files changed, and the limit is {MAX_FILES}. One is `{example}`; {REMEDY}."
+        )));
+    }
+    let written = ignored.iter().filter(|change| !matches!(change.kind, ChangeKind::Deleted));
+    Ok((source, written.map(|change| change.path.to_string_lossy().into_owned()).collect()))
+}
+
+fn check_size(path: &Path, bytes: u64, total_bytes: u64) -> Result<()> {
+    let problem = if bytes > MAX_FILE_BYTES {
+        format!("is over {} MiB", MAX_FILE_BYTES / MIB)
+    } else if total_bytes > MAX_TOTAL_BYTES {
+        format!("takes the change over {} MiB", MAX_TOTAL_BYTES / MIB)
+    } else {
+        return Ok(());
+    };
+    Err(Fault::work(format!("`{}` {problem}; {REMEDY}", path.display())))
+}
+
+/// Follows no link on the way, because the agent's processes may still be swapping folders.
+fn link_target(root: &Path, path: &Path) -> io::Result<PathBuf> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let root = openat2(CWD, root, flags, Permissions::empty(), ResolveFlags::empty())?;
+    let link = openat2(root, path, flags, Permissions::empty(), ResolveFlags::NO_SYMLINKS)?;
+    Ok(OsStr::from_bytes(readlinkat(link, "", Vec::new())?.as_bytes()).into())
+}

@@ -1,0 +1,155 @@
+//! Reading trees, and what differs between two of them.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use lightsout_core::output::FileChange;
+
+use super::Git;
+use super::program::Call;
+use crate::fault::Result;
+
+const MAX_WHITESPACE_REPORT_BYTES: u64 = 256 * 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    File,
+    Executable,
+    Link,
+    Submodule,
+}
+
+impl Mode {
+    pub(super) fn octal(self) -> &'static str {
+        match self {
+            Self::File => "100644",
+            Self::Executable => "100755",
+            Self::Link => "120000",
+            Self::Submodule => "160000",
+        }
+    }
+}
+
+/// What a tree holds at one path.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) mode: Mode,
+    pub(crate) id: String,
+}
+
+impl Entry {
+    fn parse(octal: &str, id: &str) -> Option<Self> {
+        let modes = [Mode::File, Mode::Executable, Mode::Link, Mode::Submodule];
+        Some(Self { mode: modes.into_iter().find(|it| it.octal() == octal)?, id: id.to_owned() })
+    }
+}
+
+/// A path that was added, removed or altered. A rename is one removal and one addition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Difference {
+    pub(crate) path: PathBuf,
+    pub(crate) old: Option<Entry>,
+    pub(crate) new: Option<Entry>,
+}
+
+impl Difference {
+    pub(crate) fn name(&self) -> String {
+        self.path.to_string_lossy().into_owned()
+    }
+}
+
+impl Git {
+    pub(crate) async fn paths(&self, tree: &str) -> Result<BTreeSet<PathBuf>> {
+        let listing = self.call(&["ls-tree", "-r", "-z", "--name-only", tree]).bytes().await?;
+        Ok(fields(&listing).map(path_from).collect())
+    }
+
+    pub(crate) async fn blob(&self, entry: &Entry, max_bytes: u64) -> Result<Vec<u8>> {
+        self.call(&["cat-file", "blob", &entry.id]).head(max_bytes).await
+    }
+
+    /// The start of a text file, following links within the tree. `None` if there is no such file.
+    pub(crate) async fn text(
+        &self,
+        tree: &str,
+        path: &str,
+        max_bytes: u64,
+    ) -> Result<Option<String>> {
+        let call = self.call(&["cat-file", "--batch=%(objecttype)", "--follow-symlinks"]);
+        let answer = call.input(format!("{tree}:{path}\n")).head(max_bytes).await?;
+        let text = answer.strip_prefix(b"blob\n").map(String::from_utf8_lossy);
+        Ok(text.map(|text| text.trim_start_matches('\u{feff}').trim_end().replace("\r\n", "\n")))
+    }
+
+    pub(crate) async fn differences(&self, old: &str, new: &str) -> Result<Vec<Difference>> {
+        let args = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new];
+        let raw = self.call(&args).bytes().await?;
+        let difference = |[summary, path]: &[&[u8]; 2]| {
+            let summary = String::from_utf8_lossy(summary);
+            let words: Vec<_> = summary.trim_start_matches(':').split(' ').collect();
+            let side = |index: usize| Entry::parse(words.get(index)?, words.get(index + 2)?);
+            Difference { path: path_from(path), old: side(0), new: side(1) }
+        };
+        Ok(fields(&raw).collect::<Vec<_>>().as_chunks().0.iter().map(difference).collect())
+    }
+
+    fn compare(&self, options: &[&str], old: &str, new: &str, except: &str) -> Call {
+        let except = format!(":(exclude,literal){except}");
+        self.call(&[&["diff-tree", "-r"], options, &[old, new, "--", &except]].concat())
+    }
+
+    /// Lines added and removed in each file outside the folder `except`.
+    pub(crate) async fn line_counts(
+        &self,
+        old: &str,
+        new: &str,
+        except: &str,
+    ) -> Result<Vec<FileChange>> {
+        let counts = self.compare(&["--numstat", "-z"], old, new, except).bytes().await?;
+        let change = |field| {
+            let field = String::from_utf8_lossy(field);
+            let mut parts = field.splitn(3, '\t');
+            // A binary file has dashes for counts.
+            let mut count = || parts.next().and_then(|it| it.parse().ok()).unwrap_or_default();
+            let (lines_added, lines_removed) = (count(), count());
+            FileChange { path: parts.collect(), lines_added, lines_removed }
+        };
+        Ok(fields(&counts).map(change).collect())
+    }
+
+    /// The start of the patch, without the folder `except`.
+    pub(crate) async fn patch(
+        &self,
+        old: &str,
+        new: &str,
+        except: &str,
+        max_bytes: u64,
+    ) -> Result<String> {
+        let call = self.compare(&["--patch", "--find-renames"], old, new, except);
+        Ok(String::from_utf8_lossy(&call.head(max_bytes).await?).into_owned())
+    }
+
+    /// One `path:line: problem` for each whitespace error outside the folder `except`.
+    pub(crate) async fn whitespace_errors(
+        &self,
+        old: &str,
+        new: &str,
+        except: &str,
+    ) -> Result<Vec<String>> {
+        let call = self.compare(&["--check", "--find-renames"], old, new, except);
+        let report = call.finish_within(MAX_WHITESPACE_REPORT_BYTES).await?.stdout;
+        // Git takes the underline of a heading for a conflict marker. Real ones never get here.
+        let is_error = |line: &&str| !line.starts_with('+') && !line.ends_with("conflict marker");
+        Ok(String::from_utf8_lossy(&report).lines().filter(is_error).map(str::to_owned).collect())
+    }
+}
+
+fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+fn path_from(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}

@@ -1,0 +1,17 @@
+//! Git, which belongs to the worker. No process started here reads a tree or a git directory that
+//! a sandbox could write.
+
+mod diff;
+mod program;
+mod remote;
+mod repository;
+#[cfg(test)]
+mod tests;
+mod throwaway;
+mod tree;
+
+pub(crate) use self::diff::{Difference, Entry, Mode};
+pub(crate) use self::program::Git;
+pub(crate) use self::repository::Repository;
+pub(crate) use self::throwaway::{BASE_BRANCH, HISTORY_MOUNT};
+pub(crate) use self::tree::Draft;

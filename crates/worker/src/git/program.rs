@@ -1,0 +1,180 @@
+//! Running the `git` program with nobody's configuration but ours.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use lightsout_core::CommitSha;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use crate::fault::{Fault, Result};
+
+pub(super) const AUTHOR: &str = "Lightsout";
+pub(super) const AUTHOR_EMAIL: &str = "lightsout@localhost";
+
+const MAX_STDERR_BYTES: u64 = 16 * 1024;
+
+/// What git needs to be found and to reach a forge. Proxy variables also count in lower case.
+const INHERITED: [&str; 11] = [
+    "PATH",
+    "GIT_EXEC_PATH",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CURL_CA_BUNDLE",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+];
+
+const ENVIRONMENT: [(&str, &str); 10] = [
+    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("GIT_ATTR_NOSYSTEM", "1"),
+    ("GIT_ALLOW_PROTOCOL", "file:http:https"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_AUTHOR_NAME", AUTHOR),
+    ("GIT_AUTHOR_EMAIL", AUTHOR_EMAIL),
+    ("GIT_COMMITTER_NAME", AUTHOR),
+    ("GIT_COMMITTER_EMAIL", AUTHOR_EMAIL),
+    // Failures are sorted by their wording.
+    ("LC_ALL", "C"),
+];
+
+const CONFIG: [&str; 8] = [
+    "core.hooksPath=/dev/null",
+    "core.protectHFS=true",
+    "core.quotePath=false",
+    "core.whitespace=cr-at-eol",
+    "maintenance.auto=false",
+    "fetch.unpackLimit=1",
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
+];
+
+/// A bare repository of the worker's own.
+pub(crate) struct Git {
+    pub(super) dir: PathBuf,
+}
+
+impl Git {
+    pub(super) fn at(dir: &Path) -> Self {
+        Self { dir: dir.to_owned() }
+    }
+
+    /// Makes `dir` a repository that can hold `commit`, whichever hash function named that.
+    pub(super) async fn init(dir: &Path, commit: &CommitSha) -> Result<Self> {
+        let git = Self::at(dir);
+        let format = format!("--object-format={}", object_format(commit));
+        git.call(&["init", "--quiet", "--bare", "--template=", &format]).bytes().await?;
+        Ok(git)
+    }
+
+    pub(super) fn call(&self, args: &[&str]) -> Call {
+        let inherited = |name: &OsStr| INHERITED.iter().any(|it| name.eq_ignore_ascii_case(it));
+        let mut command = Command::new("git");
+        command
+            .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| inherited(name)))
+            .envs(ENVIRONMENT)
+            .env("GIT_DIR", &self.dir)
+            .current_dir(&self.dir)
+            .args(CONFIG.iter().flat_map(|setting| ["-c", setting]))
+            .args(args)
+            .kill_on_drop(true);
+        Call { command, name: args[0].to_owned(), input: Vec::new() }
+    }
+}
+
+pub(super) fn object_format(commit: &CommitSha) -> &'static str {
+    if commit.as_str().len() == 64 { "sha256" } else { "sha1" }
+}
+
+pub(super) struct Call {
+    command: Command,
+    name: String,
+    input: Vec<u8>,
+}
+
+pub(super) struct Finished {
+    pub(super) succeeded: bool,
+    pub(super) stdout: Vec<u8>,
+    pub(super) stderr: String,
+}
+
+impl Call {
+    pub(super) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub(super) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub(super) fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    /// Runs to the end, or until git has printed `max_bytes`.
+    pub(super) async fn finish_within(mut self, max_bytes: u64) -> Result<Finished> {
+        self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = self.command.spawn().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                Fault::setup("git is not on the PATH; install git 2.39 or newer")
+            }
+            _ => Fault::work(format!("cannot start git: {error}")),
+        })?;
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(mut stdin), Some(stdout), Some(mut stderr)) = pipes else {
+            unreachable!("all three are piped")
+        };
+        // A git that stops reading says why on its standard error.
+        let feed = async move { drop(stdin.write_all(&self.input).await) };
+        let complaints = async {
+            let start = read_up_to(&mut stderr, MAX_STDERR_BYTES).await?;
+            tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.map(|_| start)
+        };
+        let ((), stdout, stderr) = tokio::join!(feed, read_up_to(stdout, max_bytes), complaints);
+        let (stdout, stderr) = (stdout?, String::from_utf8_lossy(&stderr?).trim().to_owned());
+        let succeeded = child.wait().await?.success() || stdout.len() as u64 == max_bytes;
+        Ok(Finished { succeeded, stdout, stderr })
+    }
+
+    pub(super) async fn finish(self) -> Result<Finished> {
+        self.finish_within(u64::MAX).await
+    }
+
+    /// The first `max_bytes` that a call which must succeed prints.
+    pub(super) async fn head(self, max_bytes: u64) -> Result<Vec<u8>> {
+        let name = self.name.clone();
+        match self.finish_within(max_bytes).await? {
+            Finished { succeeded: true, stdout, .. } => Ok(stdout),
+            Finished { stderr, .. } => Err(Fault::work(format!("git {name} failed: {stderr}"))),
+        }
+    }
+
+    pub(super) async fn bytes(self) -> Result<Vec<u8>> {
+        self.head(u64::MAX).await
+    }
+
+    pub(super) async fn line(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end().to_owned())
+    }
+
+    pub(super) async fn commit(self) -> Result<CommitSha> {
+        self.line().await?.parse().map_err(|error| Fault::work(format!("git's answer {error}")))
+    }
+}
+
+async fn read_up_to(pipe: impl AsyncRead + Unpin, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.take(max_bytes).read_to_end(&mut bytes).await?;
+    Ok(bytes)
+}

@@ -1,0 +1,133 @@
+//! Fetching from and pushing to the forge, which may be the user's own working repository.
+
+use lightsout_core::CommitSha;
+use lightsout_core::protocol::{Checkout, FailureKind, Remote};
+
+use super::program::{Call, Git};
+use crate::fault::{Fault, Result};
+
+/// Answers from the environment, which unlike arguments only this user can read.
+const CREDENTIAL_HELPER: &str =
+    r#"!f() { printf 'username=%s\npassword=%s\n' "$FORGE_USER" "$FORGE_TOKEN"; }; f"#;
+
+// The orchestrator has already opened the repository under the user's own `safe.directory`, which
+// is among the configuration that the worker's git does not read.
+const LOCAL_UPLOAD: &str = "--upload-pack=git -c 'safe.directory=*' upload-pack";
+// With `updateInstead` or a hook, a push could rewrite the user's working tree.
+const LOCAL_RECEIVE: &str = "--receive-pack=git -c 'safe.directory=*' -c core.hooksPath=/dev/null \
+    -c receive.denyCurrentBranch=refuse -c receive.autogc=false receive-pack";
+
+/// How git and curl say that the forge is down or busy, rather than unwilling.
+const OUTAGE_SIGNS: [&str; 14] = [
+    "could not resolve",
+    "failed to connect",
+    "couldn't connect",
+    "connection reset",
+    "connection refused",
+    "timed out",
+    "operation too slow",
+    "empty reply",
+    "non-properly terminated",
+    "early eof",
+    "unexpected disconnect",
+    "returned error: 429",
+    "returned error: 5",
+    "http 5",
+];
+
+impl Git {
+    fn contact(&self, remote: &Remote, args: &[&str]) -> Call {
+        let mut call = self.call(args);
+        if remote.url.starts_with('/') {
+            call = call.arg(if args[0] == "push" { LOCAL_RECEIVE } else { LOCAL_UPLOAD });
+        }
+        if let Some(login) = &remote.login {
+            // Tied to the URL, so that a redirect cannot take the token to another host.
+            call = call
+                .env("GIT_CONFIG_COUNT", "1")
+                .env("GIT_CONFIG_KEY_0", format!("credential.{}.helper", remote.url))
+                .env("GIT_CONFIG_VALUE_0", CREDENTIAL_HELPER)
+                .env("FORGE_USER", &login.user)
+                .env("FORGE_TOKEN", login.token.expose());
+        }
+        call.arg("--").arg(&remote.url)
+    }
+
+    /// Fetches `commit` and its history, and nothing else.
+    pub(super) async fn fetch(&self, remote: &Remote, commit: &CommitSha) -> Result<()> {
+        let args = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow"];
+        let fetch = self.contact(remote, &args).arg(format!("+{commit}:refs/heads/fetched"));
+        match fetch.finish().await? {
+            fetched if fetched.succeeded => Ok(()),
+            failed => Err(refusal("fetch from", remote, &failed.stderr)),
+        }
+    }
+
+    /// Fails if the issue's branch is no longer where the task was told it is.
+    pub(crate) async fn confirm_head(&self, checkout: &Checkout) -> Result<()> {
+        let name = format!("refs/heads/{}", checkout.branch);
+        let listed = self.contact(&checkout.remote, &["ls-remote", "--heads"]).arg(&name);
+        let listed = listed.finish().await?;
+        if !listed.succeeded {
+            return Err(refusal("fetch from", &checkout.remote, &listed.stderr));
+        }
+        let (refs, ending) = (String::from_utf8_lossy(&listed.stdout), format!("\t{name}"));
+        let head = refs.lines().find_map(|line| line.strip_suffix(&ending));
+        if head == checkout.head.as_ref().map(CommitSha::as_str) {
+            Ok(())
+        } else {
+            Err(moved(&checkout.branch))
+        }
+    }
+
+    /// Moves `branch` to `commit`, provided that it is still at `lease`. Safe to repeat.
+    pub(crate) async fn push(
+        &self,
+        remote: &Remote,
+        branch: &str,
+        lease: Option<&CommitSha>,
+        commit: &CommitSha,
+    ) -> Result<()> {
+        let name = format!("refs/heads/{branch}");
+        let lease = format!("--force-with-lease={name}:{}", lease.map_or("", CommitSha::as_str));
+        let push = self.contact(remote, &["push", "--porcelain", &lease]);
+        let pushed = push.arg(format!("{commit}:{name}")).finish().await?;
+        if pushed.succeeded {
+            return Ok(());
+        }
+        let report = String::from_utf8_lossy(&pushed.stdout);
+        let verdict = report.lines().find_map(|line| line.strip_prefix("!\t")?.split_once('\t'));
+        let verdict = verdict.map_or("", |(_, verdict)| verdict);
+        // The second is a race that was lost after the lease had been compared.
+        if verdict.contains("stale info") || pushed.stderr.contains("but expected") {
+            Err(moved(branch))
+        } else if verdict.contains("currently checked out") {
+            Err(Fault::setup(format!(
+                "{branch} is checked out in {} or one of its worktrees, and the factory never \
+                 changes a working tree. Switch to another branch there (`git switch --detach` \
+                 keeps the files), then retry.",
+                remote.url
+            )))
+        } else {
+            Err(refusal("push to", remote, format!("{verdict}\n{}", pushed.stderr).trim()))
+        }
+    }
+}
+
+fn moved(branch: &str) -> Fault {
+    Fault::new(FailureKind::BranchMoved, format!("someone moved {branch} while the task ran"))
+}
+
+fn refusal(action: &str, remote: &Remote, said: &str) -> Fault {
+    let cause = format!("cannot {action} {}:\n{said}", remote.url);
+    let said = said.to_lowercase();
+    let was_heard = remote.url.starts_with('/') || said.starts_with("[remote rejected]");
+    if !was_heard && OUTAGE_SIGNS.iter().any(|sign| said.contains(sign)) {
+        Fault::new(FailureKind::Outage, cause)
+    } else {
+        Fault::setup(format!(
+            "{cause}\nCheck that the repository exists, and that the factory may read it and \
+             write its `factory/` branches."
+        ))
+    }
+}

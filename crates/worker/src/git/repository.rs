@@ -1,0 +1,92 @@
+//! A task's own repository, which borrows the base's history from a mirror in the cache.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use lightsout_core::CommitSha;
+use lightsout_core::protocol::Checkout;
+
+use super::Git;
+use crate::fault::{Fault, Result};
+use crate::folders::{Held, Scratch, Shelf, key_of};
+
+/// Mirrors kept for one repository: one for each base that issues were recently filed on.
+const MIRRORS_KEPT: usize = 4;
+
+pub(crate) struct Repository {
+    pub(crate) git: Git,
+    /// The commit that the task builds on.
+    pub(crate) start: CommitSha,
+    pub(crate) merge_base: CommitSha,
+    mirror: Held,
+    _folder: Scratch,
+}
+
+impl Repository {
+    /// `cache` is this repository's part of the cache.
+    pub(crate) async fn open(checkout: &Checkout, cache: &Path, folder: Scratch) -> Result<Self> {
+        let base = &checkout.base;
+        let mirror = update_mirror(checkout, cache).await?;
+        let git = Git::init(folder.path(), base).await?;
+        borrow_history(mirror.path(), &mirror.path().join("objects"), &git.dir)?;
+        git.confirm_head(checkout).await?;
+
+        let Some(head) = checkout.head.clone().filter(|_| !checkout.afresh) else {
+            let (start, merge_base) = (base.clone(), base.clone());
+            return Ok(Self { git, start, merge_base, mirror, _folder: folder });
+        };
+        git.fetch(&checkout.remote, &head).await?;
+        let common = git.call(&["merge-base", base.as_str(), head.as_str()]).commit().await;
+        let merge_base = common.map_err(|_| {
+            let Checkout { branch, base_ref, .. } = checkout;
+            Fault::setup(format!("{branch} shares no history with {base_ref}; restart the issue"))
+        })?;
+        Ok(Self { git, start: head, merge_base, mirror, _folder: folder })
+    }
+
+    /// The objects of the base's history, and of nothing else.
+    pub(crate) fn history(&self) -> PathBuf {
+        self.mirror.path().join("objects")
+    }
+}
+
+/// Every sandbox can read the mirror, so the factory's branches are never fetched into it.
+async fn update_mirror(checkout: &Checkout, cache: &Path) -> Result<Held> {
+    let shelf = Shelf::new(&cache.join("mirrors"), MIRRORS_KEPT)?;
+    let key = key_of(&(&checkout.base_ref, checkout.base.as_str().len()));
+    let turn = shelf.take_turn().await?;
+    let mirror = match shelf.find(&key)? {
+        Some(mirror) => mirror,
+        None => {
+            let draft = turn.draft()?;
+            Git::init(draft.path(), &checkout.base).await?;
+            turn.seal(&draft, &key)?
+        }
+    };
+
+    let git = Git::at(mirror.path());
+    let tip = git.call(&["for-each-ref", "--format=%(objectname)"]).line().await?;
+    if tip != checkout.base.as_str() {
+        // It is our turn, so these can only be left from a git that was killed.
+        for lock in ["refs/heads/fetched.lock", "shallow.lock"] {
+            absent_is_fine(fs::remove_file(git.dir.join(lock)))?;
+        }
+        git.fetch(&checkout.remote, &checkout.base).await?;
+        // Merges small packs and drops no object, so tasks that are reading the mirror are safe.
+        git.call(&["repack", "-d", "-q", "-n", "--geometric=2"]).bytes().await?;
+    }
+    Ok(mirror)
+}
+
+/// Lets `borrower` read the history of `lender`, whose objects it will find at `objects`.
+pub(super) fn borrow_history(lender: &Path, objects: &Path, borrower: &Path) -> io::Result<()> {
+    fs::create_dir_all(borrower.join("objects/info"))?;
+    fs::write(borrower.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
+    absent_is_fine(fs::copy(lender.join("shallow"), borrower.join("shallow")).map(drop))
+}
+
+fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}

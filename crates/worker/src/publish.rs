@@ -1,0 +1,109 @@
+//! Making a task's commit and getting it onto the branch.
+
+use std::time::Duration;
+
+use lightsout_core::protocol::{FailureKind, GRANT_PATH, Grant, PushRequest, Stage};
+use lightsout_core::{CommitSha, IssueKey, Name};
+
+use crate::WorkerError;
+use crate::fault::{Fault, Result};
+use crate::git::Draft;
+use crate::task::Task;
+
+/// The work is lost if the push is, so a forge that stumbles gets a few more tries.
+const PUSH_RETRY_WAITS: [Duration; 3] =
+    [Duration::from_millis(500), Duration::from_secs(3), Duration::from_secs(15)];
+const MAX_TITLE_CHARS: usize = 60;
+
+/// Commits `tree` with the worker's own `files` in it. Returns the start if that changes nothing.
+pub(crate) async fn commit(
+    task: &Task<'_>,
+    tree: &str,
+    files: &[(String, String)],
+) -> Result<CommitSha> {
+    task.journal.enter(Stage::Commit);
+    let (git, start, redactor) = (&task.repo.git, &task.repo.start, task.journal.redactor());
+    let mut draft = Draft::new(git, tree, &task.scratch)?;
+    for (path, text) in files {
+        let text = format!("{}\n", redactor.redact(text).trim());
+        draft.put_file(path.as_ref(), text.as_bytes(), false)?;
+    }
+    let tree = draft.finish().await?;
+    if tree == git.tree_of(start).await? {
+        return Ok(start.clone());
+    }
+    let title = redactor.redact(&task.assignment.brief.title);
+    git.commit(&tree, start, &subject(&task.issue, &task.assignment.role.name, &title)).await
+}
+
+/// Forges act on commit messages, so the title loses whatever could mention a person, name another
+/// issue or skip CI. The role comes last because "implement KEY" closes that issue on GitLab.
+fn subject(issue: &IssueKey, role: &Name, title: &str) -> String {
+    let next_chars = title.chars().skip(1).chain([' ']);
+    let harmless = title.chars().zip(next_chars).map(|(c, next)| match c {
+        '-' if next.is_ascii_digit() => ' ',
+        '#' | '@' | '!' | '&' | '%' | '$' | '~' | ':' | '[' | ']' | '*' => ' ',
+        _ if c.is_control() => ' ',
+        _ => c,
+    });
+    let words = harmless.collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ");
+    let title: String = words.chars().take(MAX_TITLE_CHARS).collect();
+    format!("{issue}: {} ({role})", title.trim_end())
+}
+
+pub(crate) async fn push(task: &Task<'_>, commit: &CommitSha) -> Result<()> {
+    if task.assignment.checkout.head.as_ref() == Some(commit) {
+        return Ok(());
+    }
+    task.journal.enter(Stage::Push);
+    for wait in PUSH_RETRY_WAITS {
+        match push_once(task, commit).await {
+            Err(fault) if fault.kind == FailureKind::Outage && task.time_left() > 2 * wait => {
+                task.journal.note(format!("Trying the push again: {fault}"));
+                tokio::time::sleep(wait).await;
+            }
+            result => return result,
+        }
+    }
+    push_once(task, commit).await
+}
+
+/// Every try has a grant of its own, so a stop that comes between two of them wins.
+async fn push_once(task: &Task<'_>, commit: &CommitSha) -> Result<()> {
+    let (git, checkout) = (&task.repo.git, &task.assignment.checkout);
+    let request = PushRequest { old_head: checkout.head.clone(), new_head: commit.clone() };
+    let Grant { remote } = match task.api.call(GRANT_PATH, &request).await {
+        Ok(grant) => grant,
+        Err(error @ WorkerError::Unreachable(_)) => {
+            return Err(Fault::new(FailureKind::Outage, error.to_string()));
+        }
+        // If the task was stopped, its report counts for nothing. Otherwise the branch has moved,
+        // or the forge will give no token that may write.
+        Err(error) => {
+            git.confirm_head(checkout).await?;
+            return Err(Fault::setup(format!("no push was granted; {error}")));
+        }
+    };
+    if let Some(login) = &remote.login {
+        task.journal.hide(login.token.clone());
+    }
+    git.push(&remote, &checkout.branch, checkout.head.as_ref(), commit).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_cannot_close_mention_or_skip() {
+        let of = |title| subject(&"LO-1".parse().unwrap(), &"spec".parse().unwrap(), title);
+        assert_eq!(
+            of("Add --dry-run to café/menu.rs"),
+            "LO-1: Add --dry-run to café/menu.rs (spec)"
+        );
+        assert_eq!(
+            of("Fixes #7, WEB-3 [skip ci]\n\ncc @ana https://x.test/1"),
+            "LO-1: Fixes 7, WEB 3 skip ci cc ana https //x.test/1 (spec)"
+        );
+    }
+}

@@ -1,0 +1,134 @@
+//! How to set a repository up and check it: what its settings say, or else what its files suggest.
+
+mod python;
+mod stacks;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use lightsout_core::CommitSha;
+use lightsout_core::output::ACCEPTANCE;
+use lightsout_core::settings::RepoConfig;
+use serde::Serialize;
+
+use crate::fault::Result;
+use crate::git::Git;
+
+/// The manifests whose content, and not only whose presence, decides something.
+const READ_MANIFESTS: [&str; 6] =
+    ["package.json", "composer.json", "pyproject.toml", "setup.py", "setup.cfg", "tox.ini"];
+const MAX_MANIFEST_BYTES: u64 = 1024 * 1024;
+
+/// Files that say which dependencies to install, in any folder.
+const DEPENDENCY_FILES: [&str; 20] = [
+    "Cargo.toml",
+    "Gemfile",
+    "Pipfile",
+    "build.gradle",
+    "build.gradle.kts",
+    "composer.json",
+    "go.mod",
+    "go.sum",
+    "go.work",
+    "mix.exs",
+    "npm-shrinkwrap.json",
+    "package-lock.json",
+    "package.json",
+    "packages.lock.json",
+    "pnpm-lock.yaml",
+    "pnpm-workspace.yaml",
+    "pom.xml",
+    "pyproject.toml",
+    "setup.cfg",
+    "setup.py",
+];
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Recipe {
+    pub(crate) setup: Vec<String>,
+    /// Commands by name.
+    pub(crate) checks: BTreeMap<String, String>,
+    /// The programs that detected commands start, each with the file that calls for it.
+    pub(crate) needs: BTreeMap<&'static str, &'static str>,
+}
+
+/// What detection sees of a commit.
+struct Project {
+    paths: BTreeSet<PathBuf>,
+    manifests: BTreeMap<&'static str, String>,
+}
+
+impl Project {
+    fn has(&self, path: &str) -> bool {
+        self.paths.contains(Path::new(path))
+    }
+
+    fn first_of(&self, paths: &[&'static str]) -> Option<&'static str> {
+        paths.iter().copied().find(|path| self.has(path))
+    }
+
+    fn text(&self, manifest: &str) -> &str {
+        self.manifests.get(manifest).map_or("", String::as_str)
+    }
+}
+
+/// One language's part of a recipe.
+struct Stack {
+    program: &'static str,
+    /// The file that gave it away.
+    sign: &'static str,
+    setup: Vec<String>,
+    checks: Vec<(&'static str, String)>,
+}
+
+impl Recipe {
+    /// `commit` must be on the base branch: a branch under test cannot choose its own checks.
+    pub(crate) async fn of(git: &Git, commit: &CommitSha, config: &RepoConfig) -> Result<Self> {
+        let paths = git.paths(commit.as_str()).await?;
+        let mut manifests = BTreeMap::new();
+        for name in READ_MANIFESTS.into_iter().filter(|name| paths.contains(Path::new(name))) {
+            let text = git.text(commit.as_str(), name, MAX_MANIFEST_BYTES).await?;
+            manifests.extend(text.map(|text| (name, text)));
+        }
+        Ok(Self::new(&Project { paths, manifests }, config))
+    }
+
+    fn new(project: &Project, config: &RepoConfig) -> Self {
+        let detectors = [stacks::cargo, stacks::node, python::detect, stacks::composer, stacks::go];
+        let stacks: Vec<_> = detectors.iter().filter_map(|detect| detect(project)).collect();
+        let several = stacks.iter().filter(|stack| !stack.checks.is_empty()).count() > 1;
+
+        let mut recipe = Self::default();
+        for stack in stacks {
+            if config.setup.is_none() || (config.checks.is_none() && !stack.checks.is_empty()) {
+                recipe.needs.insert(stack.program, stack.sign);
+            }
+            recipe.setup.extend(stack.setup);
+            recipe.checks.extend(stack.checks.into_iter().map(|(name, command)| {
+                (if several { format!("{}-{name}", stack.program) } else { name.into() }, command)
+            }));
+        }
+        recipe.setup = config.setup.clone().unwrap_or(recipe.setup);
+        recipe.checks = config.checks.clone().unwrap_or(recipe.checks);
+        // That name stands for the spec's tests wherever evidence is read.
+        if let Some(command) = recipe.checks.remove(ACCEPTANCE) {
+            recipe.checks.insert(format!("{ACCEPTANCE} (repository)"), command);
+        }
+        recipe
+    }
+
+    /// Whether a change to `path` calls for running setup again.
+    pub(crate) fn depends_on(&self, path: &str) -> bool {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let is_named = |command: &String| {
+            let words = command.split(|c: char| c.is_whitespace() || "'\";&|<>=()".contains(c));
+            words.map(|word| word.trim_start_matches("./")).any(|word| word == path)
+        };
+        DEPENDENCY_FILES.contains(&name)
+            || name.ends_with(".lock")
+            || (path.contains("requirements") && name.ends_with(".txt"))
+            || self.setup.iter().any(is_named)
+    }
+}

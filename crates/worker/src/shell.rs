@@ -1,0 +1,197 @@
+//! A sandbox laid out for this task's repository, and the commands that run in it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use lightsout_agent::{BrokenWorkbench, FileReply, FileRequest, Observer, ShellOutput, Workbench};
+use lightsout_core::CommitSha;
+use lightsout_core::protocol::Activity;
+use lightsout_sandbox::{
+    Command, Egress, Exit, HOME, HostRule, Mount, Output, Sandbox, SandboxError, Spec, WORKSPACE,
+};
+
+use crate::fault::{Fault, Result};
+use crate::git::HISTORY_MOUNT;
+use crate::journal::Journal;
+use crate::task::Task;
+use crate::text::{clip, fence};
+
+/// The longest that one setup command or check may run.
+pub(crate) const COMMAND_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+/// How much of such a command's output is kept.
+const MAX_OUTPUT_BYTES: usize = 8 * 1024;
+
+/// Where the agent finds its inputs as files.
+pub(crate) const INPUTS_MOUNT: &str = "/lightsout/inputs";
+
+pub(crate) struct Layout<'a> {
+    pub(crate) workspace: Mount<'a>,
+    pub(crate) home: Mount<'a>,
+    pub(crate) git_dir: &'a Path,
+    pub(crate) inputs: Option<&'a Path>,
+    /// Holds the sandbox's `/tmp`.
+    pub(crate) scratch: &'a Path,
+    pub(crate) reach: Reach,
+}
+
+/// Which hosts a sandbox may reach, beyond those that the operator lists.
+pub(crate) enum Reach {
+    /// Only for code on the base branch.
+    Public,
+    Only(Vec<String>),
+}
+
+pub(crate) struct Shell {
+    sandbox: Sandbox,
+    journal: Journal,
+}
+
+/// A command that the worker ran for its own purposes.
+pub(crate) struct Run {
+    pub(crate) exit: Exit,
+    /// Ends with a line on how the command failed, if it did.
+    pub(crate) output: String,
+}
+
+impl Run {
+    pub(crate) fn passed(&self) -> bool {
+        matches!(self.exit, Exit::Code(0))
+    }
+
+    /// The shell could not find the program, or could not start it.
+    pub(crate) fn never_started(&self) -> bool {
+        matches!(self.exit, Exit::Code(126 | 127))
+    }
+}
+
+impl Shell {
+    pub(crate) async fn start(task: &Task<'_>, layout: Layout<'_>) -> Result<Self> {
+        let history = task.repo.history();
+        let mut mounts = vec![
+            (WORKSPACE.to_owned(), layout.workspace),
+            (format!("{WORKSPACE}/.git"), Mount::Writable(layout.git_dir)),
+            (HOME.to_owned(), layout.home),
+            (HISTORY_MOUNT.to_owned(), Mount::ReadOnly(&history)),
+        ];
+        mounts.extend(layout.inputs.map(|dir| (INPUTS_MOUNT.to_owned(), Mount::ReadOnly(dir))));
+
+        let listed = (task.assignment.network.allow.iter())
+            .map(|rule| rule.parse::<HostRule>())
+            .collect::<Result<_, _>>()
+            .map_err(|error| Fault::setup(format!("mend `[network] allow`: {error}")))?;
+        let egress = match layout.reach {
+            Reach::Public => Egress { public: true, inherited: Vec::new(), listed },
+            Reach::Only(inherited) => Egress { public: false, inherited, listed },
+        };
+        let spec = Spec {
+            mounts,
+            scratch: layout.scratch,
+            // Python trusts cached bytecode if its source has the same size and the same second.
+            env: vec![("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned())],
+            path_prefix: vec![format!("{HOME}/.venv/bin"), format!("{HOME}/.local/bin")],
+            egress,
+        };
+        Ok(Self { sandbox: Sandbox::start(&task.host, spec).await?, journal: task.journal.clone() })
+    }
+
+    /// Makes every tracked file match `commit`. Files that already do keep their times, so build
+    /// tools redo only what changed.
+    pub(crate) async fn check_out(&self, commit: &CommitSha) -> Result<()> {
+        let line = format!("git read-tree --reset -u {commit}");
+        match self.execute(&line, COMMAND_TIMEOUT, MAX_OUTPUT_BYTES).await? {
+            Output { exit: Exit::Code(0), .. } => Ok(()),
+            Output { text, .. } => {
+                Err(Fault::work(format!("cannot check out {}:\n{}", commit.short(), fence(&text))))
+            }
+        }
+    }
+
+    /// Runs a setup command or a check, and records it.
+    pub(crate) async fn run(&self, command: &str, timeout: Duration) -> Result<Run> {
+        // The sandbox's own cut points at a file that will be gone, so ours is the tighter one.
+        let Output { exit, text } = self.execute(command, timeout, 4 * MAX_OUTPUT_BYTES).await?;
+        let ending = match exit {
+            Exit::Code(0) => String::new(),
+            Exit::Code(code) => format!("[exit status {code}]"),
+            Exit::Signal(signal) => format!("[killed by signal {signal}]"),
+            Exit::TimedOut => format!("[stopped after {} seconds]", timeout.as_secs()),
+        };
+        let output = format!("{}\n{ending}", text.trim_end());
+        let run = Run { exit, output: clip(output.trim(), MAX_OUTPUT_BYTES).into_owned() };
+        let (command, output) = (command.to_owned(), run.output.clone());
+        self.journal.activity(Activity::Ran { command, passed: run.passed(), output });
+        Ok(run)
+    }
+
+    /// Runs the setup commands as far as they pass. Returns the one that failed.
+    pub(crate) async fn set_up<'a>(&self, task: &'a Task<'_>) -> Result<Option<(&'a str, Run)>> {
+        for command in &task.recipe.setup {
+            let run = self.run(command, COMMAND_TIMEOUT).await?;
+            if !run.passed() {
+                return Ok(Some((command, run)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A program rarely says that the proxy turned it away, so the output says so for it.
+    async fn execute(
+        &self,
+        line: &str,
+        timeout: Duration,
+        keep_bytes: usize,
+    ) -> Result<Output, SandboxError> {
+        let command = Command { line: line.to_owned(), timeout, keep_bytes };
+        let mut output = self.sandbox.run(command).await?;
+        for refusal in self.sandbox.take_refusals() {
+            output.text = format!("{}\n[{refusal}]", output.text.trim_end());
+            self.journal.note(refusal);
+        }
+        Ok(output)
+    }
+
+    pub(crate) fn reached_hosts(&self) -> Vec<String> {
+        self.sandbox.reached_hosts()
+    }
+
+    pub(crate) async fn close(self) -> Result<()> {
+        Ok(self.sandbox.close().await?)
+    }
+}
+
+impl Workbench for Shell {
+    fn root(&self) -> &str {
+        WORKSPACE
+    }
+
+    async fn shell(
+        &self,
+        line: &str,
+        timeout: Duration,
+        keep_bytes: usize,
+    ) -> Result<ShellOutput, BrokenWorkbench> {
+        let Output { exit, text } =
+            self.execute(line, timeout, keep_bytes).await.map_err(|error| broken(&error))?;
+        let exit_code = match exit {
+            Exit::Code(code) => Some(code),
+            Exit::Signal(signal) => Some(128 + signal),
+            Exit::TimedOut => None,
+        };
+        Ok(ShellOutput { exit_code, text })
+    }
+
+    async fn file(&self, request: FileRequest) -> Result<FileReply, BrokenWorkbench> {
+        self.sandbox.call(&request).await.map_err(|error| broken(&error))
+    }
+}
+
+fn broken(error: &SandboxError) -> BrokenWorkbench {
+    BrokenWorkbench(error.to_string())
+}
+
+/// The machine has been seen to make sandboxes, so one that breaks now counts as a crash.
+impl From<SandboxError> for Fault {
+    fn from(error: SandboxError) -> Self {
+        Self::work(error.to_string())
+    }
+}

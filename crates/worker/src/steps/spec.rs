@@ -1,0 +1,138 @@
+//! A spec task: a spec, and acceptance tests that the worker has seen fail on the merge base.
+
+use lightsout_core::output::{ACCEPTANCE, Check, CheckStatus, SpecOutput};
+use lightsout_core::protocol::{Feedback, Outcome, Spec, Stage};
+use lightsout_sandbox::Exit;
+
+use super::MAX_RETURNS;
+use super::conversation::{Conversation, Desk, path_rules};
+use crate::bench::Bench;
+use crate::fault::{Fault, Result};
+use crate::git::{Difference, Draft};
+use crate::publish;
+use crate::shell::COMMAND_TIMEOUT;
+use crate::snapshot::Snapshot;
+use crate::task::Task;
+use crate::words::{self, Briefing, NotRed};
+
+/// The acceptance tests as spec has left them.
+#[derive(PartialEq)]
+struct Tests {
+    command: Option<String>,
+    /// What they add to the merge base.
+    files: Vec<Difference>,
+}
+
+impl Tests {
+    fn names(&self) -> Vec<String> {
+        self.files.iter().map(Difference::name).collect()
+    }
+}
+
+pub(super) async fn perform(
+    task: &Task<'_>,
+    snapshot: &Snapshot,
+    earlier: Option<&Spec>,
+    feedback: &[Feedback],
+) -> Result<Outcome> {
+    let own = earlier.map_or(&[][..], |spec| &spec.files);
+    let mut briefing = Briefing::new(task);
+    briefing.spec_to_revise(earlier);
+    briefing.red_checks(task, snapshot);
+    briefing.work_on_branch(task, own).await?;
+    briefing.feedback(task, feedback);
+
+    let existing = task.repo.git.paths(task.repo.start.as_str()).await?.into_iter();
+    let existing = existing.map(|path| path.to_string_lossy().into_owned());
+    let rules = path_rules(task, own, &[])?.freezing(existing.filter(|path| !own.contains(path)));
+    let desk = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
+    let (mut conversation, mut output) =
+        Conversation::hold::<SpecOutput>(task, snapshot, &desk, rules.clone()).await?;
+
+    let mut shown: Option<(Tests, Check)> = None;
+    let mut returns_left = MAX_RETURNS;
+    let (tree, tests, red_run) = loop {
+        let mut work = conversation.work().await?;
+        work.ignored.retain(|path| rules.check(path).is_ok());
+        let tests = Tests {
+            command: output.acceptance_command.clone(),
+            files: test_files(task, &work.tree, own).await?,
+        };
+        let Some(command) = &tests.command else { break (work.tree, tests, None) };
+        if let Some((_, red_run)) = shown.take_if(|(seen, _)| *seen == tests) {
+            break (work.tree, tests, Some(red_run));
+        }
+
+        // Without its file the command would fail, and go on failing whatever was built.
+        let is_needed = |path: &String| tests.files.is_empty() || command.contains(path.as_str());
+        let verdict = if work.ignored.iter().any(is_needed) {
+            Err(NotRed::Ignored(work.ignored.clone()))
+        } else {
+            run_on_base(task, snapshot, &tests.files, command).await?
+        };
+        let message = match verdict {
+            Ok(red_run) if returns_left == 0 => break (work.tree, tests, Some(red_run)),
+            Err(why) if returns_left == 0 => return Err(Fault::work(why.cause())),
+            Err(why) => why.message(),
+            Ok(red_run) => {
+                let message = words::tests_are_red(&red_run, &tests.names(), &work.ignored);
+                shown = Some((tests, red_run));
+                message
+            }
+        };
+        output = conversation.ask(&message).await?;
+        returns_left -= 1;
+    };
+
+    let mut written = std::mem::take(&mut conversation.output_files);
+    written.push((task.issue.spec_path(), output.spec.clone()));
+    drop(conversation);
+    desk.close().await?;
+    let head = publish::commit(task, &tree, &written).await?;
+    publish::push(task, &head).await?;
+
+    let files =
+        tests.names().into_iter().chain(written.into_iter().map(|(path, _)| path)).collect();
+    Ok(Outcome::Specified { head, spec: Spec { output, files, red_run } })
+}
+
+/// The files in `tree` that spec wrote, now or earlier. The branch may hold an implementation too.
+async fn test_files(task: &Task<'_>, tree: &str, own: &[String]) -> Result<Vec<Difference>> {
+    let added_now = task.repo.git.differences(task.repo.start.as_str(), tree).await?;
+    let mut files = task.code_changes(&task.repo.merge_base, tree, &[]).await?;
+    files.retain(|file| {
+        let is_new = || added_now.iter().any(|added| added.path == file.path);
+        file.new.is_some() && (own.contains(&file.name()) || is_new())
+    });
+    Ok(files)
+}
+
+async fn run_on_base(
+    task: &Task<'_>,
+    snapshot: &Snapshot,
+    files: &[Difference],
+    command: &str,
+) -> Result<Result<Check, NotRed>> {
+    task.journal.enter(Stage::Checks);
+    let (git, merge_base) = (&task.repo.git, &task.repo.merge_base);
+    let mut draft = Draft::new(git, merge_base.as_str(), &task.scratch)?;
+    files.iter().for_each(|file| draft.set(&file.path, file.new.as_ref()));
+    let commit = git.commit(&draft.finish().await?, merge_base, "Acceptance tests").await?;
+
+    let bench = Bench::open(task, snapshot, &commit, None).await?;
+    // A test that hangs must leave time to mend it.
+    let run = bench.shell.run(command, COMMAND_TIMEOUT.min(task.time_left() / 4)).await?;
+    bench.close().await?;
+    Ok(match run.exit {
+        Exit::TimedOut => Err(NotRed::TimedOut(run.output)),
+        _ if run.passed() => Err(NotRed::Green(run.output)),
+        _ if run.never_started() => Err(NotRed::NeverStarted(run.output)),
+        _ => Ok(Check {
+            name: ACCEPTANCE.to_owned(),
+            command: command.to_owned(),
+            status: CheckStatus::Failed,
+            output: run.output,
+            base_output: None,
+        }),
+    })
+}

@@ -1,0 +1,24 @@
+//! Everything that the worker says to a model, in one place.
+
+mod briefing;
+mod context;
+mod replies;
+
+use lightsout_core::role::Phase;
+
+pub(crate) use self::briefing::Briefing;
+pub(crate) use self::context::context;
+pub(crate) use self::replies::{NotRed, checks_fail, checks_still_fail, tests_are_red};
+
+pub(crate) const OUT_OF_TIME: &str =
+    "the task ran out of time; raise the role's `timeout`, or split the issue into smaller ones";
+
+/// What begins a phase. The first one follows the briefing.
+pub(crate) fn phase_message(briefing: Option<&str>, phase: &Phase) -> String {
+    match (briefing, phase.prompt.trim()) {
+        (Some(briefing), "") => briefing.to_owned(),
+        (Some(briefing), prompt) => format!("{briefing}\n\n## What to do now\n\n{prompt}"),
+        (None, "") => format!("Go on to the `{}` phase.", phase.name),
+        (None, prompt) => prompt.to_owned(),
+    }
+}

@@ -1,0 +1,100 @@
+//! What the worker says when it has run something and sends the work back.
+
+use lightsout_core::output::{Check, CheckStatus, Evidence};
+
+use crate::text::{clip, fence};
+
+const MAX_LIST_BYTES: usize = 4 * 1024;
+
+fn transcript(check: &Check) -> String {
+    fence(&format!("$ {}\n{}", check.command, check.output))
+}
+
+fn failures(evidence: &Evidence) -> String {
+    let failed = evidence.checks.iter().filter(|check| check.status == CheckStatus::Failed);
+    let shown = failed.map(|check| format!("`{}` failed:\n\n{}", check.name, transcript(check)));
+    shown.collect::<Vec<_>>().join("\n\n")
+}
+
+fn list(paths: &[String]) -> String {
+    fence(&clip(&paths.join("\n"), MAX_LIST_BYTES))
+}
+
+pub(crate) fn checks_fail(evidence: &Evidence, returns_left: u32) -> String {
+    let changed: Vec<_> = evidence.changes.iter().map(|change| change.path.clone()).collect();
+    let tries = if returns_left == 1 { " This is your last try." } else { "" };
+    format!(
+        "The factory ran the checks on your work in a fresh sandbox.\n\n{}\n\n\
+         If it passes for you, your workspace has something that the fresh one lacks. That holds \
+         only the base, what setup installs, and your changes to these files:\n\n{}\n\n\
+         Fix the cause and answer again, or dispute an acceptance test that is wrong.{tries}",
+        failures(evidence),
+        list(&changed),
+    )
+}
+
+pub(crate) fn checks_still_fail(evidence: &Evidence) -> String {
+    format!(
+        "the agent could not make the checks pass, so nothing was pushed. {}",
+        failures(evidence)
+    )
+}
+
+pub(crate) fn tests_are_red(run: &Check, files: &[String], ignored: &[String]) -> String {
+    let files = match files {
+        [] => "no file of yours.".to_owned(),
+        files => format!("these files of yours:\n\n{}", list(files)),
+    };
+    let ignored = match ignored {
+        [] => String::new(),
+        paths => format!("A .gitignore keeps these out, now and later:\n\n{}\n\n", list(paths)),
+    };
+    format!(
+        "The factory ran your command in a fresh sandbox, on the base with {files}\n\n{ignored}\
+         It fails, as it must:\n\n{}\n\n\
+         Does it fail only because the change is missing, so that a correct implementation will \
+         pass? If so, give the same answer again, whole. If a test is broken, or was not found, \
+         mend that first.",
+        transcript(run)
+    )
+}
+
+/// Why a run of the acceptance tests on the base proves nothing. Most hold its output.
+pub(crate) enum NotRed {
+    Green(String),
+    NeverStarted(String),
+    TimedOut(String),
+    Ignored(Vec<String>),
+}
+
+impl NotRed {
+    pub(crate) fn cause(&self) -> String {
+        let (what, shown) = match self {
+            Self::Green(output) => ("pass without the change", fence(output)),
+            Self::NeverStarted(output) => ("could not be started", fence(output)),
+            Self::TimedOut(output) => ("did not finish", fence(output)),
+            Self::Ignored(paths) => {
+                ("cannot be committed, as a .gitignore covers them", list(paths))
+            }
+        };
+        format!("The acceptance tests {what}:\n\n{shown}")
+    }
+
+    pub(crate) fn message(&self) -> String {
+        let advice = match self {
+            Self::Green(_) => {
+                "Check that the command really runs them, and that they test what is missing. If \
+                 the behaviour is there already, say so in a question and give no command."
+            }
+            Self::NeverStarted(_) => {
+                "Exit status 126 or 127 is no test failure. Use only programs that a fresh sandbox \
+                 has, and if the missing program is the change itself, let a test assert on it."
+            }
+            Self::TimedOut(_) => {
+                "A hang is no test failure. Make them fail by themselves, quickly."
+            }
+            Self::Ignored(_) => "Move them to a path that is not ignored.",
+        };
+        format!("{}\n\n{advice} Then answer again.", self.cause())
+    }
+}

@@ -1,0 +1,5 @@
+//! The tool server for this crate's tests, which cannot use the `lightsout` binary.
+
+fn main() -> std::process::ExitCode {
+    lightsout_worker::serve_tools()
+}
