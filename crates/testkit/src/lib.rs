@@ -1,5 +1,6 @@
 //! A scripted model, stateful fakes and one conformance suite per port.
 
+pub mod cli;
 pub mod conformance;
 pub mod model;
 pub mod world;

@@ -1,0 +1,38 @@
+//! Peak resident memory, as the kernel reports it in `/proc`.
+
+use std::fs;
+
+/// A process and all that it has started, parents first.
+pub(crate) fn family(pid: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let children: String =
+        threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok()).collect();
+    let descendants = children.split_whitespace().flat_map(|child| family(child.parse().unwrap()));
+    [pid].into_iter().chain(descendants).collect()
+}
+
+/// The high-water marks of some processes, which can be read only while they live.
+pub(crate) struct Peaks(Vec<(u32, f64)>);
+
+impl Peaks {
+    pub(crate) fn of(pids: &[u32]) -> Self {
+        Self(pids.iter().map(|&pid| (pid, high_water_mib(pid).expect("a live process"))).collect())
+    }
+
+    pub(crate) fn update(&mut self) {
+        for (pid, peak) in &mut self.0 {
+            *peak = high_water_mib(*pid).unwrap_or(*peak);
+        }
+    }
+
+    /// Pages that the processes share are counted once for each.
+    pub(crate) fn total_mib(&self, pids: &[u32]) -> f64 {
+        self.0.iter().filter(|(pid, _)| pids.contains(pid)).map(|(_, peak)| peak).sum()
+    }
+}
+
+fn high_water_mib(pid: u32) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
+    Some(kib.parse::<f64>().ok()? / 1024.0)
+}
