@@ -1,1 +1,41 @@
-fn main() {}
+//! The `lightsout` binary: configuration, the command line, and the wiring between the crates.
+
+mod cli;
+mod commands;
+mod config;
+mod factory;
+mod home;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use console::style;
+
+use crate::cli::{Cli, Command};
+use crate::commands::Exit;
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    if matches!(command, Command::ToolServer) {
+        return lightsout_worker::serve_tools();
+    }
+    let exit = run(command).unwrap_or_else(|error| {
+        view::tell(&format!(
+            "{} {}",
+            style("error:").for_stderr().red().bold(),
+            view::plain(&format!("{error:#}"))
+        ));
+        Exit::Usage
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(command: Command) -> anyhow::Result<Exit> {
+    // Everything here waits on something else, so one thread is enough and costs least.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let exit = runtime.block_on(commands::dispatch(command));
+    // A prompt may still be blocked on the terminal.
+    runtime.shutdown_background();
+    exit
+}

@@ -1,0 +1,160 @@
+//! The command line, as `--help` shows it.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use lightsout_core::{Flow, IssueKey};
+
+/// An issue goes in; a specified, tested, independently reviewed branch comes out.
+#[derive(Parser)]
+#[command(name = "lightsout", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Show the whole flow on a sample project with a recorded model; needs no key
+    Demo,
+    /// Take one issue through the factory in the current git repository
+    #[command(after_help = "Exit status: 0 ready or merged, 1 failed or handed to a person, \
+                            2 usage or setup, 3 waiting for a person")]
+    Run(Run),
+    /// File, inspect and steer issues
+    #[command(subcommand)]
+    Issue(IssueCommand),
+    /// Let running tasks finish, and start no more
+    Pause,
+    /// Start tasks again after a pause
+    Resume,
+    /// List, replay or discard work that the factory gave up on
+    DeadLetters {
+        #[command(subcommand)]
+        action: Option<DeadLetterAction>,
+        /// Print JSON
+        #[arg(long, global = true)]
+        json: bool,
+    },
+    /// Run one task; the launch comes on standard input
+    #[command(hide = true)]
+    Worker { home: PathBuf, scratch: PathBuf },
+    /// Serve the agent's tools inside a sandbox
+    #[command(hide = true)]
+    ToolServer,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// What to build; the first line is the title. `-` reads standard input
+    #[arg(required_unless_present = "issue")]
+    pub(crate) text: Option<String>,
+    /// Carry on with an issue that was interrupted or has been answered
+    #[arg(long, value_name = "KEY", conflicts_with_all = ["text", "flow", "blocked_by"])]
+    pub(crate) issue: Option<IssueKey>,
+    #[command(flatten)]
+    pub(crate) filing: Filing,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct Filing {
+    /// [default: full]
+    #[arg(long)]
+    pub(crate) flow: Option<FlowChoice>,
+    /// Build as soon as no question is open, without waiting for Ready
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+    /// Start only once this issue is merged or cancelled; may be repeated
+    #[arg(long, value_name = "KEY")]
+    pub(crate) blocked_by: Vec<IssueKey>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum FlowChoice {
+    /// Spec and acceptance tests first, then implement and review
+    Full,
+    /// Implement and review, straight from the issue
+    Quick,
+}
+
+impl From<FlowChoice> for Flow {
+    fn from(choice: FlowChoice) -> Self {
+        match choice {
+            FlowChoice::Full => Self::Full,
+            FlowChoice::Quick => Self::Quick,
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum IssueCommand {
+    /// File an issue for the current git repository, and print its key
+    New {
+        /// What to build; the first line is the title. `-` reads standard input
+        text: String,
+        #[command(flatten)]
+        filing: Filing,
+        /// Print the issue as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List issues, newest first
+    List {
+        /// List at most this many
+        #[arg(long, default_value_t = 500)]
+        limit: usize,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show an issue's instructions, spec, history and result
+    Show {
+        key: IssueKey,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the transcripts of an issue's tasks
+    Logs {
+        key: IssueKey,
+        /// Only the task with this number
+        #[arg(long, value_name = "N")]
+        task: Option<u32>,
+    },
+    /// Answer the open questions or, if there are none, add instructions
+    Answer {
+        key: IssueKey,
+        /// `-` reads standard input
+        text: String,
+    },
+    /// Approve the spec, so that the build can start
+    Ready { key: IssueKey },
+    /// Stop work on an issue; its branch stays
+    Cancel { key: IssueKey },
+    /// Go on after a failure or a cancellation, with a full failure budget
+    Retry {
+        key: IssueKey,
+        /// Begin again from the base, replacing the branch
+        #[arg(long)]
+        afresh: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum DeadLetterAction {
+    /// List them (the default)
+    List,
+    /// Run dead letters again
+    Replay {
+        /// [default: all]
+        ids: Vec<String>,
+    },
+    /// Drop dead letters for good
+    Discard {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}

@@ -1,0 +1,100 @@
+//! `LIGHTSOUT_HOME`: the operator's settings and everything that the factory keeps.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use tokio::net::UnixListener;
+
+const STATE: &str = "state";
+const CACHE: &str = "cache";
+const WORKERS: &str = "workers";
+const SOCKETS: &str = "sockets";
+
+pub(crate) struct Home {
+    root: PathBuf,
+}
+
+/// The sole right to act under one name, and the socket on which that name's workers call.
+pub(crate) struct Seat {
+    pub(crate) listener: UnixListener,
+    pub(crate) lock: File,
+}
+
+impl Home {
+    pub(crate) fn from_env() -> Result<Self> {
+        let chosen =
+            env::var_os("LIGHTSOUT_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let root = chosen.or_else(|| Some(env::home_dir()?.join(".lightsout")));
+        Self::at(&root.context("there is no home folder; set LIGHTSOUT_HOME")?)
+    }
+
+    pub(crate) fn at(root: &Path) -> Result<Self> {
+        let cannot = || {
+            format!(
+                "cannot keep state in {}; set LIGHTSOUT_HOME to a folder of yours",
+                root.display()
+            )
+        };
+        for folder in [STATE, CACHE, WORKERS, SOCKETS] {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(root.join(folder))
+                .with_context(cannot)?;
+        }
+        Ok(Self { root: root.canonicalize().with_context(cannot)? })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn config_file(&self) -> PathBuf {
+        self.root.join("lightsout.toml")
+    }
+
+    pub(crate) fn store_file(&self) -> PathBuf {
+        self.root.join(STATE).join("lightsout.db")
+    }
+
+    pub(crate) fn cache(&self) -> PathBuf {
+        self.root.join(CACHE)
+    }
+
+    pub(crate) fn workers(&self) -> PathBuf {
+        self.root.join(WORKERS)
+    }
+
+    /// Relative to the root, where workers run, because a socket's path may have only 107 bytes.
+    pub(crate) fn api_address(name: &str) -> String {
+        format!("unix:{SOCKETS}/{}", socket_name(name))
+    }
+
+    /// `None` if another process has that seat.
+    pub(crate) fn take_seat(&self, name: &str) -> Result<Option<Seat>> {
+        let folder = self.root.join(SOCKETS);
+        let lock = File::create(folder.join(format!("{name}.lock")))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            locked => locked?,
+        }
+        let folder = File::open(folder)?;
+        let short_path = format!("/proc/self/fd/{}/{}", folder.as_raw_fd(), socket_name(name));
+        if let Err(error) = fs::remove_file(&short_path)
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(error.into());
+        }
+        let listener = UnixListener::bind(short_path).context("cannot listen for workers")?;
+        Ok(Some(Seat { listener, lock }))
+    }
+}
+
+fn socket_name(name: &str) -> String {
+    format!("{name}.sock")
+}

@@ -1,0 +1,158 @@
+//! Progress while `run` runs: a line for each milestone and, on a terminal, one for the moment.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use console::style;
+use indicatif::{ProgressBar, ProgressStyle};
+use lightsout_core::protocol::{Activity, Stage};
+use lightsout_core::{Event, Issue, Phase};
+use lightsout_orchestrator::{Orchestrator, Status};
+
+use super::story::sentence;
+use super::summary::reason;
+use super::{one_line, tell};
+
+const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
+const LINE_WIDTH: usize = 160;
+
+pub(crate) struct Live {
+    spinner: Option<ProgressBar>,
+    events_seen: u64,
+    log_cursor: String,
+    stage: Stage,
+    doing: String,
+    waiting_for: Option<String>,
+}
+
+impl Live {
+    /// Begins at the present: what earlier runs of the issue did is not shown again.
+    pub(crate) async fn start(orchestrator: &Orchestrator, issue: &Issue) -> Result<Self> {
+        tell(&format!(
+            "{} {}",
+            style(&issue.key).for_stderr().bold(),
+            one_line(&issue.brief.title, LINE_WIDTH)
+        ));
+        let mut live = Self {
+            spinner: None,
+            events_seen: orchestrator.history(&issue.key, 0).await?.len() as u64,
+            log_cursor: String::new(),
+            stage: Stage::Launch,
+            doing: String::new(),
+            waiting_for: None,
+        };
+        while let Some(last) = orchestrator.logs(&issue.key, &live.log_cursor).await?.pop() {
+            live.log_cursor = last.cursor;
+        }
+        Ok(live)
+    }
+
+    pub(crate) async fn update(
+        &mut self,
+        orchestrator: &Orchestrator,
+        status: &Status,
+    ) -> Result<()> {
+        let issue = &status.issue;
+        let mut lines = Vec::new();
+        for entry in orchestrator.history(&issue.key, self.events_seen).await? {
+            self.events_seen += 1;
+            let line = match (&entry.event, sentence(issue, &entry.event)) {
+                (Event::Instructed(_), _) | (_, None) => continue,
+                (Event::Launching { .. }, Some(line)) => {
+                    style(line).for_stderr().bold().to_string()
+                }
+                (_, Some(line)) => format!("  {line}"),
+            };
+            lines.push((entry.at, line));
+        }
+        let mut logged = Vec::new();
+        for batch in orchestrator.logs(&issue.key, &self.log_cursor).await? {
+            self.log_cursor = batch.cursor;
+            logged.extend(
+                batch
+                    .entries
+                    .iter()
+                    .filter_map(|entry| Some((entry.at, self.follow(&entry.activity)?))),
+            );
+        }
+        // A task's log comes before its result, even within one millisecond.
+        logged.append(&mut lines);
+        logged.sort_by_key(|(at, _)| *at);
+        logged.iter().for_each(|(_, line)| self.line(line));
+
+        let waiting_for =
+            reason(status).filter(|_| matches!(issue.phase, Phase::Queued { outage: None, .. }));
+        if let Some(why) = waiting_for.as_ref().filter(|_| waiting_for != self.waiting_for) {
+            self.line(&format!("waiting: {why}"));
+        }
+        self.waiting_for = waiting_for;
+
+        let doing = if matches!(issue.phase, Phase::Working { .. }) {
+            &self.doing
+        } else {
+            issue.phase.name()
+        };
+        let spinner = self.spinner.get_or_insert_with(new_spinner);
+        spinner.set_prefix(status.spend().cost.to_string());
+        spinner.set_message(doing.to_owned());
+        Ok(())
+    }
+
+    /// Notes what the worker is doing, and returns a line for it if it is a milestone.
+    fn follow(&mut self, activity: &Activity) -> Option<String> {
+        match activity {
+            Activity::Stage { stage } => (self.stage, self.doing) = (*stage, stage.to_string()),
+            Activity::Phase { name } => self.doing = name.to_string(),
+            Activity::ToolCall { tool, subject } => {
+                self.doing = one_line(&format!("{tool} {subject}"), LINE_WIDTH)
+            }
+            Activity::Note { text } => {
+                return Some(format!(
+                    "  {}",
+                    style(one_line(text, 2 * LINE_WIDTH)).for_stderr().dim()
+                ));
+            }
+            Activity::Ran { command, passed, .. } => {
+                let result = if *passed { style("passed").green() } else { style("failed").red() };
+                return Some(format!(
+                    "  {}: {} {}",
+                    self.stage,
+                    one_line(command, LINE_WIDTH),
+                    result.for_stderr()
+                ));
+            }
+            Activity::Told { .. } | Activity::Said { .. } | Activity::ToolResult { .. } => {}
+        }
+        None
+    }
+
+    fn line(&self, line: &str) {
+        match &self.spinner {
+            Some(spinner) => spinner.suspend(|| tell(line)),
+            None => tell(line),
+        }
+    }
+
+    /// Clears the terminal's last line until the next update.
+    pub(crate) fn hide(&mut self) {
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.hide();
+    }
+}
+
+fn new_spinner() -> ProgressBar {
+    let look = ProgressStyle::with_template("{spinner:.cyan} {prefix:.dim} {wide_msg}")
+        .expect("the template is valid");
+    let spinner = ProgressBar::new_spinner().with_style(look);
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(SPINNER_INTERVAL);
+    }
+    spinner
+}

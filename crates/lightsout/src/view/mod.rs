@@ -1,0 +1,68 @@
+//! Everything that the command line shows. Results go to standard output, progress to standard error.
+
+mod json;
+mod lists;
+mod live;
+mod story;
+mod summary;
+mod transcript;
+
+use std::io::{self, Write};
+
+use lightsout_orchestrator::Status;
+
+pub(crate) use self::json::{json, json_list};
+pub(crate) use self::lists::{dead_letters, table};
+pub(crate) use self::live::Live;
+pub(crate) use self::summary::{details, headline, next_step, spec, summary};
+pub(crate) use self::transcript::{task_heading, transcript_entry};
+
+/// A reader that has gone away, as `head` does, is no error.
+pub(crate) fn print(text: &str) {
+    let _ = writeln!(io::stdout(), "{text}");
+}
+
+pub(crate) fn tell(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// The closing summary of a run. A failure's also goes where scripts look for errors.
+pub(crate) fn conclude(status: &Status, as_json: bool, failed: bool) {
+    let summary = format!("\n{}\n{}", summary(status), next_step(status));
+    if as_json || failed {
+        tell(&if console::colors_enabled_stderr() {
+            summary
+        } else {
+            console::strip_ansi_codes(&summary).into_owned()
+        });
+    } else {
+        print(&summary);
+    }
+    if as_json {
+        print(&json(status));
+    }
+}
+
+/// Text from a model, a command or an issue, made unable to steer the terminal.
+pub(crate) fn plain(text: &str) -> String {
+    console::strip_ansi_codes(text)
+        .chars()
+        .filter(|c| !c.is_control() || matches!(c, '\n' | '\t'))
+        .collect()
+}
+
+/// The first line of some outside text, cut to `width` columns.
+fn one_line(text: &str, width: usize) -> String {
+    console::truncate_str(plain(text).trim().lines().next().unwrap_or_default(), width, "…")
+        .into_owned()
+}
+
+/// Indents every line but the first, for text that follows a label.
+fn hang(text: &str, columns: usize) -> String {
+    let lines: Vec<_> = text.trim_end().lines().collect();
+    lines.join(&format!("\n{:columns$}", "")).replace(&format!("\n{:columns$}\n", ""), "\n\n")
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

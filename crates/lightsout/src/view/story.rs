@@ -1,0 +1,86 @@
+//! An issue's history in sentences, for live progress and for `issue show`.
+
+use lightsout_core::output::FindingKind;
+use lightsout_core::protocol::Outcome;
+use lightsout_core::{AttemptId, CiResult, Departure, Event, Instruction, Issue};
+
+use super::{counted, one_line};
+
+const QUOTE_WIDTH: usize = 200;
+
+/// `None` for bookkeeping that would tell a person nothing.
+pub(super) fn sentence(issue: &Issue, event: &Event) -> Option<String> {
+    let quote = |text: &str| one_line(text, QUOTE_WIDTH);
+    let role = |attempt: &AttemptId| {
+        let task = issue.tasks.iter().find(|task| task.number == attempt.task.number);
+        task.map(|task| task.role.to_string()).unwrap_or_default()
+    };
+    Some(match event {
+        Event::HandedOver { .. } => "handed over".to_owned(),
+        Event::Edited { .. } => "the description changed".to_owned(),
+        Event::BlockersChanged { open } if open.is_empty() => "no longer blocked".to_owned(),
+        Event::BlockersChanged { open } => {
+            format!("blocked by {}", quote(&Vec::from_iter(open.clone()).join(", ")))
+        }
+        Event::Instructed(Instruction::Answer(text)) => format!("answered: {}", quote(text)),
+        Event::Instructed(Instruction::Ready) => "cleared to build".to_owned(),
+        Event::Instructed(Instruction::Stop) => "cancelled".to_owned(),
+        Event::Instructed(Instruction::Retry) => "retried".to_owned(),
+        Event::Instructed(Instruction::Restart) => "restarted from the base".to_owned(),
+        Event::Launching { attempt, model, .. } => {
+            format!("{} started on {}", role(attempt), quote(model))
+        }
+        Event::Reported { attempt, report } => {
+            format!("{} {} ({})", role(attempt), quote(&result(&report.outcome)), report.spend.cost)
+        }
+        Event::WorkerGone { attempt, cause: Departure::Dismissed, .. } => {
+            format!("{} was stopped", role(attempt))
+        }
+        Event::WorkerGone { attempt, cause: Departure::Crashed(cause), .. } => {
+            format!("{} crashed: {}", role(attempt), quote(cause))
+        }
+        Event::PullRequestOpened(pull_request) => {
+            format!("opened {}", quote(pull_request.url.as_ref()?))
+        }
+        Event::BranchSeen { head: Some(head), .. } => {
+            format!("the branch moved to {}", head.short())
+        }
+        Event::BranchSeen { head: None, .. } => "the branch was deleted".to_owned(),
+        Event::CiFinished { result: CiResult::Passed, .. } => "CI passed".to_owned(),
+        Event::CiFinished { result: CiResult::Inconclusive { .. }, .. } => {
+            "CI is red only where the base is".to_owned()
+        }
+        Event::CiFailed { run, .. } => format!("CI failed in {}", counted(run.jobs.len(), "job")),
+        Event::Merged => "merged".to_owned(),
+        Event::Closed => "closed without a merge".to_owned(),
+        Event::DeadlinePassed => "a deadline passed".to_owned(),
+        Event::CommandFailed { cause, .. } => format!("gave up: {}", quote(cause)),
+        Event::Admitted { .. }
+        | Event::PushRequested { .. }
+        | Event::CiFinished { result: CiResult::Absent, .. } => return None,
+    })
+}
+
+fn result(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Specified { spec, .. } if spec.output.questions.is_empty() => {
+            format!("finished: {}", spec.output.summary)
+        }
+        Outcome::Specified { spec, .. } => {
+            format!("has {}", counted(spec.output.questions.len(), "question"))
+        }
+        Outcome::Implemented(build) => match build.output.disputes.first() {
+            Some(dispute) => format!("disputes a {}: {}", dispute.kind, dispute.reason),
+            None => format!("finished: {}", build.output.summary),
+        },
+        Outcome::Reviewed { output, .. } => {
+            let first = |kind| output.findings.iter().find(|finding| finding.kind == kind);
+            match (first(FindingKind::Decision), first(FindingKind::Fix)) {
+                (Some(decision), _) => format!("needs a decision: {}", decision.message),
+                (None, Some(fix)) => format!("asks for a fix: {}", fix.message),
+                (None, None) => format!("approves: {}", output.summary),
+            }
+        }
+        Outcome::Failed(failure) => format!("failed at {failure}"),
+    }
+}

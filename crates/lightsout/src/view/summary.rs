@@ -1,0 +1,202 @@
+//! Where an issue stands, what there is to show for it, and what to do next.
+
+use console::style;
+use lightsout_core::output::{ACCEPTANCE, Check, CheckStatus, Finding, SpecOutput};
+use lightsout_core::{Escalation, Hold, Issue, Phase};
+use lightsout_orchestrator::{HistoryEntry, Status};
+
+use super::story::sentence;
+use super::{counted, hang, one_line, plain};
+
+const LABEL_WIDTH: usize = 10;
+
+pub(crate) fn headline(Status { issue, .. }: &Status) -> String {
+    let state = match &issue.phase {
+        Phase::New | Phase::Queued { .. } => style("is queued".to_owned()),
+        Phase::Blocked { .. } => style("is blocked".to_owned()).yellow(),
+        Phase::Working { order } => style(format!("is with {}", order.role)),
+        Phase::AwaitingAnswer { .. } => style("is waiting for an answer".to_owned()).yellow(),
+        Phase::AwaitingReady => style("is specified, and waiting for Ready".to_owned()).yellow(),
+        Phase::AwaitingCi { .. } => style("is waiting for CI".to_owned()),
+        Phase::Ready { .. } => style("is reviewed and ready".to_owned()).green(),
+        Phase::Escalated { .. } => style("needs a person".to_owned()).red(),
+        Phase::Cancelled { .. } => style("is cancelled".to_owned()),
+        Phase::Merged => style("is merged".to_owned()).green(),
+        Phase::Closed => style("is closed".to_owned()),
+    };
+    format!("{} {}: {}", style(&issue.key).bold(), state.bold(), one_line(&issue.brief.title, 200))
+}
+
+/// Why the issue is not moving, where its phase alone does not say.
+pub(super) fn reason(Status { issue, hold, .. }: &Status) -> Option<String> {
+    Some(match (&issue.phase, hold) {
+        (Phase::Escalated { reason, .. }, _) => reason.to_string(),
+        (Phase::Blocked { .. }, _) => format!("It waits for {}.", Vec::from_iter(issue.open_blockers.clone()).join(", ")),
+        (Phase::Queued { outage: Some(outage), .. }, _) => format!("It is parked by an outage, at {}", outage.failure),
+        (_, Some(Hold::Paused)) => "The factory is paused; `lightsout resume` lifts that.".to_owned(),
+        (_, Some(Hold::DayCapReached)) => {
+            "Today's dollars are spent. Wait for midnight UTC, or raise `usd_per_day` under `[limits]` in lightsout.toml.".to_owned()
+        }
+        (_, Some(Hold::DayReserved)) => "Running tasks have reserved the rest of today's dollars.".to_owned(),
+        (_, Some(Hold::FactoryFull)) => "Every slot is taken (`tasks` under `[limits]`).".to_owned(),
+        (_, Some(Hold::RepoFull)) => "This repository's slots are taken (`tasks_per_repo` under `[limits]`).".to_owned(),
+        _ => return None,
+    })
+}
+
+pub(crate) fn next_step(Status { issue, .. }: &Status) -> String {
+    let key = &issue.key;
+    let run = format!("lightsout run --issue {key}");
+    let step = match &issue.phase {
+        Phase::Merged => return "Nothing is left to do.".to_owned(),
+        Phase::Ready { .. } => format!("git merge {}", key.branch()),
+        Phase::Working { .. } => format!("lightsout issue logs {key}"),
+        Phase::AwaitingReady => {
+            format!("read the spec with `lightsout issue show {key}`, then {run} --yes")
+        }
+        _ if !issue.questions().is_empty() => {
+            format!("lightsout issue answer {key} \"...\" && {run}")
+        }
+        Phase::Escalated { reason: Escalation::BrokenSetup { .. }, .. } => {
+            format!("mend that, then {run}")
+        }
+        Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed => {
+            format!("lightsout issue retry {key} && {run}")
+        }
+        Phase::New
+        | Phase::Blocked { .. }
+        | Phase::Queued { .. }
+        | Phase::AwaitingAnswer { .. }
+        | Phase::AwaitingCi { .. } => run,
+    };
+    format!("{} {step}", style("Next:").bold())
+}
+
+/// What a reader must know before trusting the rest.
+pub(super) fn notes(status @ Status { issue, .. }: &Status) -> Vec<String> {
+    let mut notes = issue.caveats();
+    if status.spend().estimated {
+        notes.push("The cost is an estimate: a price or a token count was missing. Prices go under `[prices]` in lightsout.toml.".to_owned());
+    }
+    notes
+}
+
+pub(crate) fn summary(status @ Status { issue, .. }: &Status) -> String {
+    let questions = (1..)
+        .zip(issue.questions())
+        .map(|(number, text)| format!("{number}. {}", hang(&plain(&text), 3)));
+    let build = issue.build.as_ref();
+    let limitations = build.iter().flat_map(|build| &build.output.limitations);
+    let rows: [(&str, Vec<String>); 10] = [
+        ("Why", reason(status).iter().map(|why| plain(why)).collect()),
+        ("Questions", questions.collect()),
+        ("Branch", branch(issue).into_iter().collect()),
+        ("Summary", build.iter().map(|build| plain(&build.output.summary)).collect()),
+        ("Evidence", build.iter().flat_map(|build| &build.evidence.checks).map(check).collect()),
+        ("Findings", findings(issue)),
+        ("Limits", limitations.map(|text| plain(text)).collect()),
+        (
+            "Risk",
+            issue
+                .spec
+                .iter()
+                .map(|spec| format!("{} of 3, as spec proposes", spec.output.risk))
+                .collect(),
+        ),
+        ("Cost", vec![cost(status)]),
+        ("Notes", notes(status).iter().map(|note| plain(note)).collect()),
+    ];
+    let rows = rows.iter().filter(|(_, lines)| !lines.is_empty()).map(|(label, lines)| {
+        format!(
+            "  {}{}\n",
+            style(format!("{label:LABEL_WIDTH$}")).dim(),
+            hang(&lines.join("\n"), LABEL_WIDTH + 2)
+        )
+    });
+    format!("{}\n\n{}", headline(status), rows.collect::<String>())
+}
+
+fn branch(issue: &Issue) -> Option<String> {
+    let mut line = format!("{} at {}", issue.key.branch(), issue.head.as_ref()?.short());
+    if let Some(changes) = issue.build.as_ref().map(|build| &build.evidence.changes) {
+        let added: u64 = changes.iter().map(|change| change.lines_added).sum();
+        let removed: u64 = changes.iter().map(|change| change.lines_removed).sum();
+        line += &format!(" ({}, +{added} -{removed})", counted(changes.len(), "file"));
+    }
+    Some(line)
+}
+
+fn check(check: &Check) -> String {
+    let (status, remark) = match check.status {
+        CheckStatus::Passed if check.name == ACCEPTANCE => {
+            (style(check.status).green(), ", and red before the change")
+        }
+        CheckStatus::Passed => (style(check.status).green(), ""),
+        CheckStatus::Inconclusive => (style(check.status).yellow(), ", red on the base too"),
+        CheckStatus::Failed => (style(check.status).red(), ""),
+    };
+    format!(
+        "{} {status}{remark}: {}",
+        one_line(&check.name, 40),
+        style(one_line(&check.command, 80)).dim()
+    )
+}
+
+fn findings(issue: &Issue) -> Vec<String> {
+    let line = |finding: &Finding| {
+        let location =
+            finding.location().map(|location| format!(" at {location}")).unwrap_or_default();
+        hang(
+            &plain(&format!("{} ({}){location}: {}", finding.kind, finding.axis, finding.message)),
+            2,
+        )
+    };
+    match issue.findings().map(line).collect::<Vec<_>>() {
+        none if none.is_empty() && !issue.reviews.is_empty() => vec!["none".to_owned()],
+        lines => lines,
+    }
+}
+
+fn cost(status: &Status) -> String {
+    let (spend, tasks) = (status.spend(), status.issue.tasks.len());
+    format!(
+        "{} for {} and {}",
+        spend.cost,
+        counted(tasks, "task"),
+        counted(spend.turns as usize, "model request")
+    )
+}
+
+pub(crate) fn spec(spec: &SpecOutput) -> String {
+    let tests = spec
+        .acceptance_command
+        .as_ref()
+        .map_or("none can show this change".to_owned(), |line| one_line(line, 200));
+    format!("{}\n\nAcceptance tests: {tests}\n", plain(&spec.spec).trim_end())
+}
+
+pub(crate) fn details(status @ Status { issue, .. }: &Status, history: &[HistoryEntry]) -> String {
+    let dialogue = issue.brief.dialogue.iter().map(|exchange| {
+        let questions: String =
+            exchange.questions.iter().map(|question| format!("Q: {question}\n")).collect();
+        format!("\n\n{questions}A: {}", exchange.answer)
+    });
+    let instructions =
+        format!("{}\n{}{}", issue.brief.title, issue.brief.body, dialogue.collect::<String>());
+    let history = history
+        .iter()
+        .filter_map(|entry| Some(format!("{}  {}\n", entry.at, sentence(issue, &entry.event)?)));
+    let tasks = (issue.tasks.iter()).map(|task| {
+        format!("{:<3}{:12}{:10}{}\n", task.number, task.role, task.state.name(), task.spend.cost)
+    });
+    let sections = [
+        ("Issue", plain(&instructions)),
+        ("Spec", issue.spec.as_ref().map(|it| spec(&it.output)).unwrap_or_default()),
+        ("Tasks", tasks.collect()),
+        ("History", history.collect()),
+    ];
+    let sections = sections.iter().filter(|(_, text)| !text.is_empty());
+    let sections = sections
+        .map(|(heading, text)| format!("{}\n  {}\n\n", style(heading).bold(), hang(text, 2)));
+    format!("{}{}\n{}", sections.collect::<String>(), summary(status), next_step(status))
+}

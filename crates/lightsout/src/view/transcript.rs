@@ -1,0 +1,31 @@
+//! A task's transcript, in full.
+
+use console::style;
+use lightsout_core::Issue;
+use lightsout_core::protocol::{Activity, LogEntry};
+
+use super::{hang, plain};
+
+pub(crate) fn task_heading(issue: &Issue, number: u32) -> String {
+    let task = issue.tasks.iter().find(|task| task.number == number);
+    let role = task.map(|task| task.role.as_str()).unwrap_or_default();
+    style(format!("== task {number}: {role}")).bold().to_string()
+}
+
+pub(crate) fn transcript_entry(LogEntry { at, activity }: &LogEntry) -> String {
+    let (label, text) = match activity {
+        Activity::Stage { stage } => ("stage", stage.to_string()),
+        Activity::Phase { name } => ("phase", name.to_string()),
+        Activity::Told { text } => ("told", text.clone()),
+        Activity::Said { text } => ("said", text.clone()),
+        Activity::ToolCall { tool, subject } => ("call", format!("{tool} {subject}")),
+        Activity::ToolResult { failed, output, .. } => {
+            (if *failed { "error" } else { "result" }, output.clone())
+        }
+        Activity::Ran { command, passed, output } => {
+            (if *passed { "passed" } else { "failed" }, format!("{command}\n{output}"))
+        }
+        Activity::Note { text } => ("note", text.clone()),
+    };
+    format!("{} {} {}", style(at).dim(), style(format!("{label:6}")).cyan(), hang(&plain(&text), 4))
+}
