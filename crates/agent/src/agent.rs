@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lightsout_core::paths::PathRules;
+use lightsout_core::protocol::Activity;
 use lightsout_core::role::{Phase, Role, Subagent, Tool};
 use lightsout_core::{IssueKey, Model, Name, Spend, Usd};
 use serde::de::DeserializeOwned;
@@ -128,15 +129,19 @@ impl<'a, W: Workbench> Agent<'a, W> {
             Some(_) => Lasts::UntilTheNext,
         };
         self.conversation.instruct(message, lasts);
-        let role = self.task.role;
-        let rules = Rules::new(&phase.allowed_tools, &role.disallowed_tools);
-        let is_plain = |phase| tools_of(role, phase) == self.speaker.tools;
-        if lasts == Lasts::UntilTheNext
-            || (role.phases.iter().all(is_plain) && !rules.has_patterns())
-        {
+        if lasts == Lasts::UntilTheNext {
             return message.to_owned();
         }
-        let tools = wording::tools_now(&rules);
+        self.task.meter.observer.activity(Activity::Phase { name: phase.name.clone() });
+        let role = self.task.role;
+        // If any phase is restricted, each states its tools, so that no old limit lingers.
+        let is_unrestricted = |phase: &Phase| {
+            tools_of(role, phase) == self.speaker.tools && !rules_of(role, phase).has_patterns()
+        };
+        if role.phases.iter().all(is_unrestricted) {
+            return message.to_owned();
+        }
+        let tools = wording::tools_now(&rules_of(role, phase));
         self.conversation.instruct_besides(&tools);
         wording::paragraphs([message, &tools])
     }
@@ -157,7 +162,11 @@ impl<'a, W: Workbench> Agent<'a, W> {
     }
 }
 
+fn rules_of<'r>(role: &'r Role, phase: &'r Phase) -> Rules<'r> {
+    Rules::new(&phase.allowed_tools, &role.disallowed_tools)
+}
+
 fn tools_of(role: &Role, phase: &Phase) -> BTreeSet<Tool> {
-    let rules = Rules::new(&phase.allowed_tools, &role.disallowed_tools);
+    let rules = rules_of(role, phase);
     rules.tools().filter(|tool| *tool != Tool::Agent || !role.subagents.is_empty()).collect()
 }

@@ -66,8 +66,8 @@ fn closing_json(text: &str) -> Result<Value, String> {
                 // Resume where nothing can be nested: a brace in the first column, past the error.
                 let lines = rest[start..].split_inclusive('\n').take(error.line());
                 rest = &rest[start + lines.map(str::len).sum::<usize>()..];
-                let Some(next) = rest.find("\n{") else { break };
-                rest = &rest[next..];
+                let nested = rest.split_inclusive('\n').take_while(|line| !line.starts_with('{'));
+                rest = &rest[nested.map(str::len).sum()..];
             }
             None => break,
         }
@@ -99,7 +99,7 @@ mod tests {
             format!("Here it is: {answer}\n"),
             format!("I wrote `fn f() {{}}`.\n```\n{answer:#}\n```\nThat is all."),
             format!("It prints {{\"list\": []}} now.\n\n{answer}"),
-            format!("It prints {{\"list\": ...}} now.\n\n{answer}"),
+            format!("It prints {{\"list\": ...}} now.\n{answer}"),
         ] {
             assert_eq!(closing_json(&text), Ok(answer.clone()), "{text}");
         }

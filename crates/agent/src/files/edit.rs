@@ -10,7 +10,7 @@ use std::path::Path;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::open_regular;
+use super::{Outcome, open_regular};
 use crate::wording::results::{self, FileError};
 
 const MAX_FILE_BYTES: u64 = 8 * 1024 * 1024;
@@ -25,7 +25,7 @@ pub(crate) struct Write {
 }
 
 impl Write {
-    pub(super) fn run(self, path: &Path, name: &str) -> Result<String, FileError> {
+    pub(super) fn run(self, path: &Path, name: &str) -> Outcome {
         let old = match start_of(path, SAMPLE_BYTES) {
             Err(FileError::Io(error)) if error.kind() == ErrorKind::NotFound => {
                 fs::create_dir_all(path.parent().unwrap_or(path))?;
@@ -55,17 +55,18 @@ pub(crate) struct Edit {
 
 impl Edit {
     /// Works on bytes, so that text in another encoding elsewhere in the file stays as it is.
-    pub(super) fn run(&self, path: &Path, name: &str) -> Result<String, FileError> {
+    pub(super) fn run(&self, path: &Path, name: &str) -> Outcome {
         let [old, new] = [&self.old_string, &self.new_string].map(|it| it.replace("\r\n", "\n"));
+        if old.is_empty() {
+            return Err(FileError::NothingToFind);
+        } else if old == new {
+            return Err(FileError::NoChange);
+        }
         let file = start_of(path, MAX_FILE_BYTES + 1)?;
-        match () {
-            () if old.is_empty() => return Err(FileError::NothingToFind),
-            () if old == new => return Err(FileError::NoChange),
-            () if file.len() as u64 > MAX_FILE_BYTES => {
-                return Err(FileError::TooLarge(MAX_FILE_BYTES));
-            }
-            () if file.contains(&0) => return Err(FileError::Binary),
-            () => {}
+        if file.len() as u64 > MAX_FILE_BYTES {
+            return Err(FileError::TooLarge(MAX_FILE_BYTES));
+        } else if file.contains(&0) {
+            return Err(FileError::Binary);
         }
 
         let seen = WithoutReturns::of(&file);

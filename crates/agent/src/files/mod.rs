@@ -14,6 +14,9 @@ use crate::wording::results::{FileError, LINE_GOES_ON};
 /// Longer lines are minified code or data, which would crowd out everything else.
 const MAX_LINE_BYTES: usize = 2000;
 
+/// What the model is told.
+type Outcome = Result<String, FileError>;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FileRequest {
     pub(crate) root: String,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_LINE_BYTES, open_regular, shown_line};
+use super::{MAX_LINE_BYTES, Outcome, open_regular, shown_line};
 use crate::wording::results::{self, FileError};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub(crate) struct Read {
 }
 
 impl Read {
-    pub(super) fn run(&self, path: &Path, max_bytes: usize) -> Result<String, FileError> {
+    pub(super) fn run(&self, path: &Path, max_bytes: usize) -> Outcome {
         let mut file = BufReader::new(open_regular(path)?);
         if file.fill_buf()?.contains(&0) {
             return Err(FileError::Binary);

@@ -11,7 +11,7 @@ use ignore::types::TypesBuilder;
 use ignore::{DirEntry, WalkBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::shown_line;
+use super::{Outcome, shown_line};
 use crate::wording::results::{self, FileError};
 
 const DEFAULT_LINES: usize = 250;
@@ -27,12 +27,7 @@ pub(crate) struct Glob {
 }
 
 impl Glob {
-    pub(super) fn run(
-        &self,
-        root: &Path,
-        path: &Path,
-        max_bytes: usize,
-    ) -> Result<String, FileError> {
+    pub(super) fn run(&self, root: &Path, path: &Path, max_bytes: usize) -> Outcome {
         fs::metadata(path)?;
         // Starting in the pattern's fixed folder is quicker, and lets it name an ignored one.
         let wild = self.pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(self.pattern.len());
@@ -80,12 +75,7 @@ enum Mode {
 }
 
 impl Grep {
-    pub(super) fn run(
-        &self,
-        root: &Path,
-        path: &Path,
-        max_bytes: usize,
-    ) -> Result<String, FileError> {
+    pub(super) fn run(&self, root: &Path, path: &Path, max_bytes: usize) -> Outcome {
         fs::metadata(path)?;
         let multiline = self.multiline == Some(true);
         let mut regex = RegexMatcherBuilder::new();

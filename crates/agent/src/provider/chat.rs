@@ -16,7 +16,7 @@ pub(super) struct Chat;
 
 impl Format for Chat {
     fn url_setting(&self) -> &'static str {
-        "OPENAI_BASE_URL (which usually ends in /v1)"
+        "OPENAI_BASE_URL (or `url` under `[openai]`; it usually ends in /v1)"
     }
 
     fn path(&self, base: &str) -> String {
@@ -29,9 +29,8 @@ impl Format for Chat {
 
     fn preamble(&self, system: &str, tools: &[Definition]) -> String {
         let tools = tools_field(tools, |name, description, schema| {
-            let function =
-                format!(r#""name":"{name}","description":{description},"parameters":{schema}"#);
-            format!(r#"{{"type":"function","function":{{{function}}}}}"#)
+            let about = format!(r#""name":"{name}","description":{description}"#);
+            format!(r#"{{"type":"function","function":{{{about},"parameters":{schema}}}}}"#)
         });
         let system = json!({"role": "system", "content": system});
         format!(r#""stream_options":{{"include_usage":true}},{tools}"messages":[{system},"#)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::AgentError;
 
 pub(super) const CHECK_THE_MODEL: &str =
-    "check `[models]` in lightsout.toml and `model` in the role's role.json";
+    "check the model set by LIGHTSOUT_MODEL, lightsout.toml or the role's role.json";
 
 /// Providers share no error codes, so these are phrases from their bodies, in lower case.
 const NO_CREDIT: &[&str] = &[
@@ -171,7 +171,7 @@ impl Cause {
                 setup(&format!("add credit or raise the spend limit for the key in {key}"))
             }
             Self::UnknownModel => setup(&format!("{CHECK_THE_MODEL}, then {url}")),
-            Self::WrongAddress => setup(&format!("set {url} to the address of the API itself")),
+            Self::WrongAddress => setup(&format!("no model API answers there, so correct {url}")),
             Self::Untrusted => setup(&format!("correct {url}, or name its CA in SSL_CERT_FILE")),
             Self::TooLong => setup(
                 "the task's instructions do not fit the model's context window, so shorten the \

@@ -14,7 +14,7 @@ pub(super) struct Messages;
 
 impl Format for Messages {
     fn url_setting(&self) -> &'static str {
-        "ANTHROPIC_BASE_URL"
+        "ANTHROPIC_BASE_URL (or `url` under `[anthropic]`)"
     }
 
     fn path(&self, base: &str) -> String {

@@ -1,6 +1,6 @@
 //! Applies a role's tool rules to one call. A rule that denies beats one that allows.
 //!
-//! Rules guide the model. What confines it is the sandbox, and what protects files is the diff check.
+//! Rules guide the model. The sandbox confines it, and the diff check protects files.
 
 mod shell;
 

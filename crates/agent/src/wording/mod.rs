@@ -97,9 +97,10 @@ pub(crate) fn summarise(history: &str) -> String {
 
 pub(crate) fn resume(instructions: &str, summary: &str, latest: &str) -> String {
     format!(
-        "{instructions}\n\nYou are part of the way through this work. The conversation grew too \
-         long, so these notes replace it. The files are as you left them.\n\n<notes>\n{summary}\n\
-         </notes>\n\n<latest_step>\n{latest}\n</latest_step>\n\nCarry on from there."
+        "{instructions}\n\nThose were your instructions so far, oldest first, and you are at work \
+         on the latest. The conversation grew too long, so these notes replace it. The files are \
+         as you left them.\n\n<notes>\n{summary}\n</notes>\n\n<latest_step>\n{latest}\n\
+         </latest_step>\n\nCarry on from there."
     )
 }
 

@@ -17,7 +17,9 @@ pub(super) fn stream(blocks: &[Value], stop_reason: &str, usage: Option<Tokens>)
             Some("thinking") => deltas.push(json!({"reasoning_content": block["thinking"]})),
             Some("tool_use") => {
                 let function = json!({"name": block["name"], "arguments": ""});
-                let opening = json!({"index": index, "id": block["id"], "type": "function", "function": function});
+                let opening = json!({
+                    "index": index, "id": block["id"], "type": "function", "function": function,
+                });
                 let input = block["input"].to_string();
                 let rest = halves(&input)
                     .map(|part| json!({"index": index, "function": {"arguments": part}}));
