@@ -1,4 +1,4 @@
-//! Turns what an agent did to its workspace into a git tree, without letting git near the workspace.
+//! Turns what an agent did to its workspace into a git tree, without letting git near it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;

@@ -80,7 +80,10 @@ fn problem_in(text: &str, redactor: &Redactor) -> Option<&'static str> {
 fn stays_inside(link: &Path, target: &Path) -> bool {
     let parts: Vec<_> = target.components().filter(|part| *part != Component::CurDir).collect();
     let climbs = parts.iter().take_while(|part| **part == Component::ParentDir).count();
-    let descends = |part: &Component<'_>| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+    let descends = |part: &Component<'_>| match part {
+        Component::Normal(name) => !name.eq_ignore_ascii_case(".git"),
+        _ => false,
+    };
     climbs < link.components().count() && parts[climbs..].iter().all(descends)
 }
 

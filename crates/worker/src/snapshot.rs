@@ -137,7 +137,7 @@ async fn build(task: &Task<'_>, folder: &Path) -> Result<()> {
     if let Some((command, run)) = shell.set_up(task).await? {
         return Err(broken_command("The setup command", command, &run.output, "`setup`"));
     }
-    // Setup and checks may alter tracked files, and neither a verdict nor a commit may rest on that.
+    // Setup and checks may alter tracked files, and no verdict or commit may rest on that.
     shell.check_out(commit).await?;
     let red = run_checks(task, &shell).await?;
     shell.check_out(commit).await?;

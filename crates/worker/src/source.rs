@@ -23,7 +23,7 @@ const CACHE_FOLDERS: [&str; 14] = [
     "__pycache__",
     "node_modules",
 ];
-/// Files by which tools mark a folder as theirs. A name such as `target` or `vendor` proves nothing.
+/// Files by which tools mark a folder as theirs. A name such as `target` proves nothing.
 const CACHE_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "composer/ClassLoader.php"];
 const CACHE_FILES: [&str; 3] = [".coverage", ".eslintcache", ".phpunit.result.cache"];
 const CACHE_ENDINGS: [&str; 3] = [".egg-info", ".pyc", ".tsbuildinfo"];
@@ -87,7 +87,8 @@ impl<'a, R: Fn(&Path) -> Option<Vec<u8>>> Sorter<'a, R> {
             let (least, parent_in_snapshot) = (parent.kind, parent.in_snapshot);
             let in_snapshot = parent_in_snapshot && self.is_folder_in_snapshot(path) == Some(true);
             // A project that commits its `vendor` folder wants the new files in it too.
-            let generated = !self.holds_tracked(path) && (in_snapshot || self.is_cache(path));
+            let generated = has_cache_name(path, &CACHE_FOLDERS)
+                || (!self.holds_tracked(path) && (in_snapshot || self.is_marked_as_cache(path)));
             let own = if generated { Kind::Generated } else { self.by_ignore_rules(path, true) };
             let ignore_rules = self.ignore_rules(path);
             let folder = Folder { kind: least.max(own), in_snapshot, ignore_rules };
@@ -105,9 +106,8 @@ impl<'a, R: Fn(&Path) -> Option<Vec<u8>>> Sorter<'a, R> {
         self.snapshot.join(path).symlink_metadata().ok().map(|found| found.is_dir())
     }
 
-    fn is_cache(&self, folder: &Path) -> bool {
-        has_cache_name(folder, &CACHE_FOLDERS)
-            || CACHE_MARKERS.iter().any(|marker| (self.read)(&folder.join(marker)).is_some())
+    fn is_marked_as_cache(&self, folder: &Path) -> bool {
+        CACHE_MARKERS.iter().any(|marker| (self.read)(&folder.join(marker)).is_some())
     }
 
     /// The nearest `.gitignore` that mentions the path decides.

@@ -218,7 +218,7 @@ impl Briefing {
                 }
                 (CheckStatus::Passed, Some(_)) => {
                     self.say(format!(
-                        "The check `{name}` failed before the change, and now passed:"
+                        "The check `{name}` failed before the change, and passes now:"
                     ));
                 }
                 _ => self.say(format!("The check `{name}` {status}:")),

@@ -74,7 +74,7 @@ fn paths(task: &Task<'_>) -> String {
         return "## Paths\n\nNo change to the repository is kept.".to_owned();
     }
     let (writable, protected) = (patterns(&role.writable_paths), patterns(&role.protected_paths));
-    format!("## Paths\n\nYou may write: {writable}.\n\nProtected, even so: {protected}.")
+    format!("## Paths\n\nChanges are accepted in: {writable}.\n\nProtected, even so: {protected}.")
 }
 
 async fn guide(task: &Task<'_>) -> Result<Option<String>> {

@@ -25,7 +25,7 @@ pub(crate) fn checks_fail(evidence: &Evidence, returns_left: u32) -> String {
     let tries = if returns_left == 1 { " This is your last try." } else { "" };
     format!(
         "The factory ran the checks on your work in a fresh sandbox.\n\n{}\n\n\
-         If it passes for you, your workspace has something that the fresh one lacks. That holds \
+         If it passes for you, your workspace has something that the fresh one lacks. It holds \
          only the base, what setup installs, and your changes to these files:\n\n{}\n\n\
          Fix the cause and answer again, or dispute an acceptance test that is wrong.{tries}",
         failures(evidence),

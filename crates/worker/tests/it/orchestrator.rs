@@ -1,0 +1,82 @@
+//! A task API that hands out one assignment and remembers what it is told.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use lightsout_core::protocol::{
+    Activity, Assignment, CLAIM_PATH, GRANT_PATH, Grant, MAX_CALL_BYTES, PROGRESS_PATH, Progress,
+    PushRequest, RESULT_PATH, Report,
+};
+use serde_json::{from_slice, to_string};
+use tokio::sync::Notify;
+
+#[derive(Default)]
+pub(crate) struct Record {
+    pub(crate) assignment: Option<Assignment>,
+    /// Statuses with which to answer the next calls to a path, once each.
+    pub(crate) trouble: Vec<(&'static str, StatusCode)>,
+    /// Every call's path and body, answered or not.
+    pub(crate) calls: Vec<(String, String)>,
+    pub(crate) progress: Vec<Progress>,
+    pub(crate) grants: Vec<PushRequest>,
+    pub(crate) report: Option<Report>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Orchestrator {
+    record: Arc<Mutex<Record>>,
+    called: Arc<Notify>,
+}
+
+impl Orchestrator {
+    pub(crate) fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap()
+    }
+
+    pub(crate) fn activities(&self) -> Vec<Activity> {
+        let record = self.record();
+        record.progress.iter().flat_map(|it| &it.entries).map(|it| it.activity.clone()).collect()
+    }
+
+    pub(crate) async fn until(&self, condition: impl Fn(&Self) -> bool) {
+        while !condition(self) {
+            self.called.notified().await;
+        }
+    }
+
+    pub(crate) fn router(&self) -> Router {
+        let this = self.clone();
+        let answer = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+            let answer = this.answer(uri.path(), &headers, &body);
+            this.called.notify_one();
+            answer
+        };
+        Router::new().fallback(answer).layer(DefaultBodyLimit::max(MAX_CALL_BYTES))
+    }
+
+    fn answer(&self, path: &str, headers: &HeaderMap, body: &[u8]) -> Result<String, StatusCode> {
+        let mut record = self.record();
+        record.calls.push((path.to_owned(), String::from_utf8_lossy(body).into_owned()));
+        if let Some(index) = record.trouble.iter().position(|(troubled, _)| *troubled == path) {
+            return Err(record.trouble.remove(index).1);
+        }
+        let assignment = record.assignment.clone().unwrap();
+        if path == CLAIM_PATH {
+            return Ok(to_string(&assignment).unwrap());
+        }
+        assert_eq!(headers["authorization"], format!("Bearer {}", assignment.token.expose()));
+        match path {
+            PROGRESS_PATH => record.progress.push(from_slice(body).unwrap()),
+            RESULT_PATH => record.report = Some(from_slice(body).unwrap()),
+            GRANT_PATH => {
+                record.grants.push(from_slice(body).unwrap());
+                return Ok(to_string(&Grant { remote: assignment.checkout.remote }).unwrap());
+            }
+            _ => return Err(StatusCode::NOT_FOUND),
+        }
+        Ok("null".to_owned())
+    }
+}

@@ -1,0 +1,273 @@
+//! The harness: a tiny shell project, and the verbs that the stories are told in.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use lightsout_core::output::{Dispute, Evidence, ReviewOutput};
+use lightsout_core::protocol::{
+    Activity, Assignment, Brief, Build, Duty, Failure, Feedback, Launch, Network, Outcome, Spec,
+};
+use lightsout_core::role::{Role, RoleFolder, Step};
+use lightsout_core::settings::RepoConfig;
+use lightsout_core::{Model, Price, Secret, Timestamp, Usd, Wire};
+use lightsout_testkit::model::{Reply, Request, ScriptedModel};
+use lightsout_worker::{ServerCommand, Settings, WorkerError};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::net::UnixListener;
+
+use crate::orchestrator::{Orchestrator, Record};
+use crate::origin::{BRANCH, Origin};
+
+pub(crate) const MODEL_KEY: &str = "a-dummy-model-key";
+pub(crate) const PLAN: &str = "Pipe the greeting through tr, says the secret plan.";
+
+pub(crate) const ACCEPTANCE_COMMAND: &str = "sh tests/shout_test.sh";
+pub(crate) const WRITE_TEST: &str = r#"echo 'got=$(sh greet.sh Ada --shout); echo "got $got"; [ "$got" = "HELLO, ADA" ]' > tests/shout_test.sh"#;
+pub(crate) const BUILD_FEATURE: &str =
+    r#"sed -i '$s/$/ | if [ "$2" = --shout ]; then tr a-z A-Z; else cat; fi/' greet.sh"#;
+
+const PROJECT: [(&str, &str); 6] = [
+    (".gitignore", "deps/\n*.local.sh\n"),
+    ("AGENTS.md", "Write POSIX sh.\n"),
+    ("deps.lock", "greeting=Hello\n"),
+    ("greet.sh", ". ./deps/words.sh\necho \"$greeting, $1\"\n"),
+    ("README.md", "Greets people.\n"),
+    (
+        "tests/greet_test.sh",
+        "got=$(sh greet.sh Ada); echo \"got $got\"; [ \"$got\" = 'Hello, Ada' ]\n",
+    ),
+];
+const CONFIG: &str = r#"
+setup = ["mkdir -p deps && cp deps.lock deps/words.sh"]
+checks = { test = "sh tests/greet_test.sh" }
+"#;
+
+pub(crate) struct Scene {
+    pub(crate) origin: Origin,
+    pub(crate) model: ScriptedModel,
+    pub(crate) orchestrator: Orchestrator,
+    pub(crate) api: String,
+    pub(crate) brief: Brief,
+    pub(crate) config: RepoConfig,
+    pub(crate) network: Network,
+    pub(crate) time: Duration,
+    pub(crate) tool_server: PathBuf,
+    folder: TempDir,
+}
+
+pub(crate) fn specified(command: Option<&str>) -> Reply {
+    Reply::json(json!({
+        "summary": "Adds --shout.",
+        "spec": "1. `greet.sh NAME --shout` greets in capitals.",
+        "questions": [],
+        "risk": 1,
+        "acceptanceCommand": command,
+    }))
+}
+
+pub(crate) fn built() -> Reply {
+    Reply::json(
+        json!({ "summary": "Shouts, says its author.", "limitations": [], "disputes": null }),
+    )
+}
+
+pub(crate) fn disputed(dispute: &Dispute) -> Reply {
+    Reply::json(json!({ "summary": "Nothing to do.", "limitations": [], "disputes": [dispute] }))
+}
+
+impl Scene {
+    pub(crate) fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let origin = Origin::init(&folder.path().join("my project"), "sha1");
+        origin.commit(&PROJECT);
+        let (orchestrator, socket) = (Orchestrator::default(), folder.path().join("api.sock"));
+        let listener = UnixListener::bind(&socket).unwrap();
+        tokio::spawn(axum::serve(listener, orchestrator.router()).into_future());
+        let (title, body) = ("Add --shout".into(), "It should greet in capitals.".into());
+        Self {
+            origin,
+            model: ScriptedModel::start(),
+            orchestrator,
+            api: format!("unix:{}", socket.display()),
+            brief: Brief { title, body, dialogue: Vec::new() },
+            config: RepoConfig::parse(CONFIG.as_bytes()).unwrap(),
+            network: Network::default(),
+            time: Duration::from_secs(600),
+            tool_server: env!("CARGO_BIN_EXE_worker-test-server").into(),
+            folder,
+        }
+    }
+
+    pub(crate) fn add_check(&mut self, name: &str, command: &str) {
+        self.config.checks.as_mut().unwrap().insert(name.into(), command.into());
+    }
+
+    pub(crate) fn add_setup(&mut self, command: &str) {
+        self.config.setup.as_mut().unwrap().push(command.into());
+    }
+
+    pub(crate) fn scratch(&self) -> PathBuf {
+        self.folder.path().join("scratch")
+    }
+
+    /// Sets a task up. Its worker runs while the future is polled.
+    pub(crate) fn launch(
+        &self,
+        duty: Duty,
+    ) -> impl Future<Output = Result<(), WorkerError>> + use<> {
+        let role = built_in_role(match duty {
+            Duty::Spec { .. } => Step::Spec,
+            Duty::Implement { .. } => Step::Implement,
+            Duty::Review { .. } => Step::Review,
+        });
+        let assignment = Some(Assignment {
+            token: Secret::new("a-dummy-task-token"),
+            brief: self.brief.clone(),
+            duty,
+            models: role.models().map(|name| (name.to_owned(), self.model(name))).collect(),
+            budget: role.max_budget,
+            role,
+            checkout: self.origin.checkout(),
+            config: self.config.clone(),
+            network: self.network.clone(),
+            deadline: Timestamp::from(SystemTime::now()) + self.time,
+        });
+        *self.orchestrator.record() = Record { assignment, ..Record::default() };
+        let secret = Secret::new("a-dummy-launch-secret");
+        let launch = Launch { api: self.api.clone(), attempt: "LO-1.1.1".parse().unwrap(), secret };
+        let settings = Settings {
+            cache_dir: self.folder.path().join("cache"),
+            scratch_dir: self.scratch(),
+            hidden: vec![self.origin.0.clone()],
+            server: ServerCommand { program: self.tool_server.clone(), args: Vec::new() },
+        };
+        lightsout_worker::run(launch, settings)
+    }
+
+    fn model(&self, name: &str) -> Model {
+        let dollar = Usd::dollars(1);
+        Model {
+            id: name.to_owned(),
+            wire: Wire::Messages,
+            base_url: self.model.url(),
+            key: Some(Secret::new(MODEL_KEY)),
+            key_setting: "ANTHROPIC_API_KEY".to_owned(),
+            price: Price { input: dollar, output: dollar, cache_read: dollar, cache_write: dollar },
+            price_assumed: false,
+            context_tokens: 200_000,
+            max_output_tokens: 8000,
+        }
+    }
+
+    /// The result of the task that has just ended, which must have left nothing behind or unsaid.
+    pub(crate) fn outcome(&self) -> Ending {
+        let outcome = self.orchestrator.record().report.clone().unwrap().outcome;
+        assert_eq!(self.model.unused(), [""; 0], "{outcome:?}");
+        assert!(!self.scratch().exists());
+        Ending(outcome)
+    }
+
+    pub(crate) async fn run(&self, duty: Duty) -> Ending {
+        self.launch(duty).await.unwrap();
+        self.outcome()
+    }
+
+    pub(crate) async fn spec(&self, replies: impl IntoIterator<Item = Reply>) -> Ending {
+        self.model.script("spec/spec", replies);
+        self.run(Duty::Spec { earlier: None, feedback: Vec::new() }).await
+    }
+
+    pub(crate) async fn good_spec(&self) -> Spec {
+        let answer = || specified(Some(ACCEPTANCE_COMMAND));
+        self.spec([Reply::bash(WRITE_TEST), answer(), answer()]).await.spec()
+    }
+
+    pub(crate) fn script_build(&self, replies: impl IntoIterator<Item = Reply>) {
+        self.model.script("implement/plan", [Reply::read("greet.sh"), Reply::text(PLAN)]);
+        self.model.script("implement/build", replies);
+    }
+
+    pub(crate) async fn implement(
+        &self,
+        spec: Option<&Spec>,
+        feedback: &[Feedback],
+        replies: impl IntoIterator<Item = Reply>,
+    ) -> Ending {
+        self.script_build(replies);
+        self.run(Duty::Implement { spec: spec.cloned(), feedback: feedback.to_vec() }).await
+    }
+
+    /// An implement task of the quick flow, whose whole work is one shell line.
+    pub(crate) async fn quick(&self, line: &str) -> Ending {
+        self.implement(None, &[], [Reply::bash(line), built()]).await
+    }
+
+    pub(crate) fn requests(&self, task: &str) -> Vec<Request> {
+        self.model.requests().into_iter().filter(|it| it.task().ends_with(task)).collect()
+    }
+
+    /// What the worker last said in a phase such as `implement/build`.
+    pub(crate) fn last_told(&self, task: &str) -> String {
+        self.requests(task).last().unwrap().last_user_text()
+    }
+
+    pub(crate) fn last_tool_result(&self) -> String {
+        let mut results = self.model.requests().into_iter().flat_map(|it| it.last_tool_results());
+        results.next_back().unwrap().text
+    }
+
+    /// The commands that the last worker ran for itself.
+    pub(crate) fn commands_run(&self) -> Vec<String> {
+        let command = |activity| match activity {
+            Activity::Ran { command, .. } => Some(command),
+            _ => None,
+        };
+        self.orchestrator.activities().into_iter().filter_map(command).collect()
+    }
+
+    /// How the branch differs from the base, one `status path` a line.
+    pub(crate) fn branch_changes(&self) -> String {
+        self.origin
+            .sh(&format!("git diff --name-status --no-renames HEAD...{BRANCH} | tr '\\t' ' '"))
+    }
+}
+
+/// A task's outcome, with a way to expect each kind.
+pub(crate) struct Ending(pub(crate) Outcome);
+
+macro_rules! expect {
+    ($($name:ident -> $type:ty: $pattern:pat => $value:expr;)+) => {
+        impl Ending {$(
+            #[track_caller]
+            pub(crate) fn $name(self) -> $type {
+                match self.0 {
+                    $pattern => $value,
+                    other => panic!("the task ended with {other:#?}"),
+                }
+            }
+        )+}
+    };
+}
+
+expect! {
+    spec -> Spec: Outcome::Specified { spec, .. } => spec;
+    build -> Build: Outcome::Implemented(build) => build;
+    review -> ReviewOutput: Outcome::Reviewed { output, .. } => output;
+    failure -> Failure: Outcome::Failed(failure) => failure;
+}
+
+pub(crate) fn statuses(evidence: &Evidence) -> String {
+    let each = evidence.checks.iter().map(|check| format!("{} {}", check.name, check.status));
+    each.collect::<Vec<_>>().join(", ")
+}
+
+fn built_in_role(step: Step) -> Role {
+    let roles = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../roles");
+    let entries = fs::read_dir(roles.join(step.role().as_str())).unwrap().map(Result::unwrap);
+    let files =
+        entries.map(|it| (it.file_name().into_string().unwrap(), fs::read(it.path()).unwrap()));
+    let folder = RoleFolder { path: "roles".to_owned(), files: files.collect() };
+    Role::load(&step.role(), &RoleFolder::default(), |_| folder).unwrap()
+}
