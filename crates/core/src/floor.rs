@@ -68,7 +68,9 @@ impl Floor {
         if let Some(outage) = outage.as_ref().filter(|outage| now < outage.retry_at) {
             return Err(Hold::Outage { retry_at: outage.retry_at });
         }
-        if issue.live_tasks().next().is_some() {
+        // The floor may have been read later than the issue, and know that it has started since.
+        let has_slot = self.slots.iter().any(|slot| slot.attempt.task.issue == issue.key);
+        if has_slot || issue.live_tasks().next().is_some() {
             return Err(Hold::Stopping);
         }
         self.has_room(limits, now)?;
