@@ -19,7 +19,7 @@ pub(crate) enum Command {
     Demo,
     /// Take one issue through the factory in the current git repository
     #[command(after_help = "Exit status: 0 ready or merged, 1 failed or handed to a person, \
-                            2 usage or setup, 3 waiting for a person")]
+                            2 usage or setup, 3 waiting for a person, 130 interrupted")]
     Run(Run),
     /// File, inspect and steer issues
     #[command(subcommand)]
@@ -61,7 +61,7 @@ pub(crate) struct Run {
 
 #[derive(Args, Default)]
 pub(crate) struct Filing {
-    /// [default: full]
+    /// Which steps the issue goes through [default: full]
     #[arg(long)]
     pub(crate) flow: Option<FlowChoice>,
     /// Build as soon as no question is open, without waiting for Ready
@@ -149,7 +149,7 @@ pub(crate) enum DeadLetterAction {
     List,
     /// Run dead letters again
     Replay {
-        /// [default: all]
+        /// Which ones [default: all]
         ids: Vec<String>,
     },
     /// Drop dead letters for good

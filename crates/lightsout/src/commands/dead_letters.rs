@@ -38,11 +38,7 @@ pub(super) async fn dead_letters(
     }
 
     let letters = orchestrator.dead_letters().await?;
-    view::print(&if json {
-        serde_json::to_string_pretty(&letters)?
-    } else {
-        view::dead_letters(&letters)
-    });
+    view::print(&if json { view::encode(&letters) } else { view::dead_letters(&letters) });
     let died_again = letters.iter().any(|letter| replayed.contains(&letter.id));
     Ok(if died_again { Exit::Failed } else { Exit::Success })
 }

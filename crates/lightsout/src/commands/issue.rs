@@ -3,7 +3,7 @@
 use std::env;
 
 use anyhow::{Result, bail};
-use lightsout_core::{Ignored, Instruction, IssueKey};
+use lightsout_core::{Ignored, Instruction, IssueKey, Phase};
 
 use super::Exit;
 use super::filing::{Draft, text_of};
@@ -20,7 +20,13 @@ pub(super) async fn issue(factory: &Factory, command: IssueCommand) -> Result<Ex
             view::tell(&view::next_step(&status));
         }
         IssueCommand::List { limit, json } => {
-            let statuses = factory.orchestrator.newest(limit).await?;
+            let mut statuses = factory.orchestrator.newest(limit).await?;
+            // These are the ones whose branches people merge or delete.
+            for status in &mut statuses {
+                if matches!(status.issue.phase, Phase::Ready { .. }) {
+                    *status = factory.refresh(&status.issue.key).await?;
+                }
+            }
             view::print(&if json { view::json_list(&statuses) } else { view::table(&statuses) });
             if statuses.len() == limit {
                 view::tell(&format!("These are the newest {limit}. `--limit` shows more."));

@@ -4,9 +4,10 @@ use std::io::{self, IsTerminal};
 
 use console::style;
 use lightsout_core::{Instruction, Issue, Phase};
+use rustix::termios::{QueueSelector, tcflush};
 use tokio::task::spawn_blocking;
 
-use crate::view::{self, plain};
+use crate::view::{self, plain, wrap};
 
 pub(super) enum Person {
     Absent,
@@ -42,7 +43,7 @@ impl Person {
         for (number, question) in (1..).zip(questions) {
             let heading =
                 style(format!("Question {number} of {}", questions.len())).for_stderr().bold();
-            view::tell(&format!("\n{heading}\n{}", plain(question)));
+            view::tell(&format!("\n{heading}\n{}", wrap(&plain(question), 0)));
             let answer = match self {
                 Self::Recorded { answer } => echo("Your answer:", answer),
                 _ => ask("Your answer (Enter to leave it for later):").await,
@@ -57,13 +58,13 @@ impl Person {
     }
 
     async fn approve(&self, issue: &Issue) -> Option<Instruction> {
-        view::tell(&format!("\n{}", view::spec(&issue.spec.as_ref()?.output)));
+        view::tell(&format!("\n{}", wrap(&view::spec(&issue.spec.as_ref()?.output), 0)));
         let reply = match self {
             Self::Recorded { .. } => echo("Build it?", "yes"),
             _ => ask("Build it? (yes, no, or say what to change):").await,
         }?;
-        match reply.to_lowercase().as_str() {
-            "y" | "yes" => Some(Instruction::Ready),
+        match reply.to_lowercase().trim_end_matches(['.', '!']) {
+            "y" | "yes" | "ok" => Some(Instruction::Ready),
             "n" | "no" => None,
             _ => Some(Instruction::Answer(reply)),
         }
@@ -71,6 +72,8 @@ impl Person {
 }
 
 async fn ask(prompt: &str) -> Option<String> {
+    // Keys pressed while the model worked, such as an idle Enter, are no answer to this.
+    let _ = tcflush(io::stdin(), QueueSelector::IFlush);
     eprint!("{} ", style(prompt).for_stderr().cyan());
     let line = spawn_blocking(|| io::stdin().lines().next()).await.ok()??.ok()?;
     view::tell("");

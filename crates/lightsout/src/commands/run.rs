@@ -37,6 +37,9 @@ pub(super) async fn run(factory: &Factory, args: Run) -> Result<Exit> {
         }
     };
     let (status, exit) = carry(factory, &key, &Person::detect()).await?;
+    if exit == Exit::Interrupted {
+        view::tell("\nInterrupted. No worker is left running, and the issue is kept.");
+    }
     view::conclude(&status, args.json, matches!(exit, Exit::Failed | Exit::Usage));
     Ok(exit)
 }

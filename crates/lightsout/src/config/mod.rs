@@ -5,7 +5,6 @@ mod secret;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -48,15 +47,29 @@ pub(crate) struct Config {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct LimitSettings {
-    tasks: Option<NonZeroUsize>,
-    tasks_per_repo: Option<NonZeroUsize>,
-    failures: Option<NonZeroU32>,
+    tasks: Option<Count>,
+    tasks_per_repo: Option<Count>,
+    failures: Option<Count>,
     usd_per_task: Option<Usd>,
     usd_per_issue: Option<Usd>,
     usd_per_day: Option<Usd>,
-    turns_per_task: Option<NonZeroU32>,
+    turns_per_task: Option<Count>,
     time_per_task: Option<Span>,
     time_for_ci: Option<Span>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Count(u32);
+
+impl TryFrom<toml::Value> for Count {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let count = value.as_integer().and_then(|number| u32::try_from(number).ok());
+        let count = count.filter(|count| *count > 0);
+        count.map(Self).ok_or(format!("expected a whole number from 1 to {}", u32::MAX))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -103,13 +116,15 @@ impl Config {
     pub(crate) fn limits(&self) -> Limits {
         let (set, default) = (&self.limits, Limits::default());
         Limits {
-            tasks: set.tasks.map_or(default.tasks, NonZeroUsize::get),
-            tasks_per_repo: set.tasks_per_repo.map_or(default.tasks_per_repo, NonZeroUsize::get),
-            failures: set.failures.map_or(default.failures, NonZeroU32::get),
+            tasks: set.tasks.map_or(default.tasks, |count| count.0 as usize),
+            tasks_per_repo: set
+                .tasks_per_repo
+                .map_or(default.tasks_per_repo, |count| count.0 as usize),
+            failures: set.failures.map_or(default.failures, |count| count.0),
             usd_per_task: set.usd_per_task.unwrap_or(default.usd_per_task),
             usd_per_issue: set.usd_per_issue.unwrap_or(default.usd_per_issue),
             usd_per_day: set.usd_per_day.unwrap_or(default.usd_per_day),
-            turns_per_task: set.turns_per_task.map_or(default.turns_per_task, NonZeroU32::get),
+            turns_per_task: set.turns_per_task.map_or(default.turns_per_task, |count| count.0),
             time_per_task: set.time_per_task.map_or(default.time_per_task, |span| span.0),
             time_for_ci: set.time_for_ci.map_or(default.time_for_ci, |span| span.0),
         }

@@ -1,5 +1,7 @@
 //! An issue for programs. These keys are a promise: add to them, and never change one.
 
+use std::collections::BTreeSet;
+
 use lightsout_core::output::{Check, Finding, Risk};
 use lightsout_core::{CommitSha, IssueKey, Name, Task, TaskState, Tokens, Usd};
 use lightsout_orchestrator::Status;
@@ -92,6 +94,9 @@ pub(crate) fn json_list(statuses: &[Status]) -> String {
     encode(&statuses.iter().map(IssueJson::from).collect::<Vec<_>>())
 }
 
-fn encode(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("an issue is plain data")
+/// JSON lets the 8-bit control characters stand as they are, and terminals obey them.
+pub(crate) fn encode(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("what is shown is plain data");
+    let controls: BTreeSet<_> = json.chars().filter(|c| c.is_control()).collect();
+    controls.into_iter().fold(json, |json, c| json.replace(c, &format!("\\u{:04x}", u32::from(c))))
 }

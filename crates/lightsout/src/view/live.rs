@@ -1,17 +1,19 @@
 //! Progress while `run` runs: a line for each milestone and, on a terminal, one for the moment.
 
+use std::mem;
 use std::time::Duration;
 
 use anyhow::Result;
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use lightsout_core::protocol::{Activity, Stage};
-use lightsout_core::{Event, Issue, Phase};
+use lightsout_core::protocol::{Activity, LogEntry, Stage};
+use lightsout_core::role::Step;
+use lightsout_core::{Event, Issue, IssueKey, Phase};
 use lightsout_orchestrator::{Orchestrator, Status};
 
 use super::story::sentence;
 use super::summary::reason;
-use super::{one_line, tell};
+use super::{hang, one_line, task_numbered, tell, wrap};
 
 const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 const LINE_WIDTH: usize = 160;
@@ -52,9 +54,30 @@ impl Live {
         orchestrator: &Orchestrator,
         status: &Status,
     ) -> Result<()> {
-        let issue = &status.issue;
+        self.show_milestones(orchestrator, &status.issue.key).await?;
+        self.show_moment(status);
+        Ok(())
+    }
+
+    async fn show_milestones(&mut self, orchestrator: &Orchestrator, key: &IssueKey) -> Result<()> {
+        let history = orchestrator.history(key, self.events_seen).await?;
+        let batches = orchestrator.logs(key, &self.log_cursor).await?;
+        if history.is_empty() && batches.is_empty() {
+            return Ok(());
+        }
+        // Read last, so that it knows every task of which those two speak.
+        let Some(issue) = &orchestrator.issue(key).await? else { return Ok(()) };
+
+        // A task's log comes before its result, even within one millisecond.
         let mut lines = Vec::new();
-        for entry in orchestrator.history(&issue.key, self.events_seen).await? {
+        for batch in batches {
+            self.log_cursor = batch.cursor;
+            let step = task_numbered(issue, batch.task).map(|task| task.step);
+            let milestone =
+                |entry: &LogEntry| Some((entry.at, self.follow(&entry.activity, step)?));
+            lines.extend(batch.entries.iter().filter_map(milestone));
+        }
+        for entry in history {
             self.events_seen += 1;
             let line = match (&entry.event, sentence(issue, &entry.event)) {
                 (Event::Instructed(_), _) | (_, None) => continue,
@@ -65,21 +88,12 @@ impl Live {
             };
             lines.push((entry.at, line));
         }
-        let mut logged = Vec::new();
-        for batch in orchestrator.logs(&issue.key, &self.log_cursor).await? {
-            self.log_cursor = batch.cursor;
-            logged.extend(
-                batch
-                    .entries
-                    .iter()
-                    .filter_map(|entry| Some((entry.at, self.follow(&entry.activity)?))),
-            );
-        }
-        // A task's log comes before its result, even within one millisecond.
-        logged.append(&mut lines);
-        logged.sort_by_key(|(at, _)| *at);
-        logged.iter().for_each(|(_, line)| self.line(line));
+        lines.sort_by_key(|(at, _)| *at);
+        lines.iter().for_each(|(_, line)| self.line(line));
+        Ok(())
+    }
 
+    fn show_moment(&mut self, status @ Status { issue, .. }: &Status) {
         let waiting_for =
             reason(status).filter(|_| matches!(issue.phase, Phase::Queued { outage: None, .. }));
         if let Some(why) = waiting_for.as_ref().filter(|_| waiting_for != self.waiting_for) {
@@ -95,13 +109,18 @@ impl Live {
         let spinner = self.spinner.get_or_insert_with(new_spinner);
         spinner.set_prefix(status.spend().cost.to_string());
         spinner.set_message(doing.to_owned());
-        Ok(())
     }
 
     /// Notes what the worker is doing, and returns a line for it if it is a milestone.
-    fn follow(&mut self, activity: &Activity) -> Option<String> {
+    fn follow(&mut self, activity: &Activity, step: Option<Step>) -> Option<String> {
         match activity {
-            Activity::Stage { stage } => (self.stage, self.doing) = (*stage, stage.to_string()),
+            Activity::Stage { stage } => {
+                let before = mem::replace(&mut self.stage, *stage);
+                self.doing = stage.to_string();
+                if (before, *stage, step) == (Stage::Checks, Stage::Agent, Some(Step::Implement)) {
+                    return Some("  the failure goes back to the agent".to_owned());
+                }
+            }
             Activity::Phase { name } => self.doing = name.to_string(),
             Activity::ToolCall { tool, subject } => {
                 self.doing = one_line(&format!("{tool} {subject}"), LINE_WIDTH)
@@ -113,13 +132,15 @@ impl Live {
                 ));
             }
             Activity::Ran { command, passed, .. } => {
-                let result = if *passed { style("passed").green() } else { style("failed").red() };
-                return Some(format!(
-                    "  {}: {} {}",
-                    self.stage,
-                    one_line(command, LINE_WIDTH),
-                    result.for_stderr()
-                ));
+                let result = match (passed, self.stage, step) {
+                    (false, Stage::Checks, Some(Step::Spec)) => {
+                        style("fails without the change").yellow()
+                    }
+                    (false, ..) => style("failed").red(),
+                    (true, ..) => style("passed").green(),
+                };
+                let command = one_line(command, LINE_WIDTH);
+                return Some(format!("  {}: {command} {}", self.stage, result.for_stderr()));
             }
             Activity::Told { .. } | Activity::Said { .. } | Activity::ToolResult { .. } => {}
         }
@@ -127,9 +148,10 @@ impl Live {
     }
 
     fn line(&self, line: &str) {
+        let line = hang(&wrap(line, 2), 2);
         match &self.spinner {
-            Some(spinner) => spinner.suspend(|| tell(line)),
-            None => tell(line),
+            Some(spinner) => spinner.suspend(|| tell(&line)),
+            None => tell(&line),
         }
     }
 

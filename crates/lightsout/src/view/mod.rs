@@ -9,9 +9,12 @@ mod transcript;
 
 use std::io::{self, Write};
 
+use console::Term;
+use lightsout_core::{Issue, Task};
 use lightsout_orchestrator::Status;
+use textwrap::{Options, WordSplitter};
 
-pub(crate) use self::json::{json, json_list};
+pub(crate) use self::json::{encode, json, json_list};
 pub(crate) use self::lists::{dead_letters, table};
 pub(crate) use self::live::Live;
 pub(crate) use self::summary::{details, headline, next_step, spec, summary};
@@ -57,10 +60,31 @@ fn one_line(text: &str, width: usize) -> String {
         .into_owned()
 }
 
+/// On a terminal, breaks lines between words so that they fit after a margin of `columns`.
+pub(crate) fn wrap(text: &str, columns: usize) -> String {
+    let Some((_, width)) = Term::stdout().size_checked() else { return text.to_owned() };
+    let fill = |line: &str| {
+        let indent = &line[..line.len() - line.trim_start().len()];
+        let options = Options::new(usize::from(width).saturating_sub(columns))
+            .subsequent_indent(indent)
+            .word_splitter(WordSplitter::NoHyphenation)
+            .break_words(false);
+        textwrap::fill(line, options)
+    };
+    text.split('\n').map(fill).collect::<Vec<_>>().join("\n")
+}
+
 /// Indents every line but the first, for text that follows a label.
 fn hang(text: &str, columns: usize) -> String {
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    lines.join(&format!("\n{:columns$}", "")).replace(&format!("\n{:columns$}\n", ""), "\n\n")
+    let indented = text.trim_end().lines().enumerate().map(|(index, line)| {
+        let columns = if index == 0 || line.is_empty() { 0 } else { columns };
+        format!("{:columns$}{line}", "")
+    });
+    indented.collect::<Vec<_>>().join("\n")
+}
+
+fn task_numbered(issue: &Issue, number: u32) -> Option<&Task> {
+    issue.tasks.iter().find(|task| task.number == number)
 }
 
 fn counted(count: usize, noun: &str) -> String {

@@ -4,7 +4,7 @@ use lightsout_core::output::FindingKind;
 use lightsout_core::protocol::Outcome;
 use lightsout_core::{AttemptId, CiResult, Departure, Event, Instruction, Issue};
 
-use super::{counted, one_line};
+use super::{counted, one_line, task_numbered};
 
 const QUOTE_WIDTH: usize = 200;
 
@@ -12,7 +12,7 @@ const QUOTE_WIDTH: usize = 200;
 pub(super) fn sentence(issue: &Issue, event: &Event) -> Option<String> {
     let quote = |text: &str| one_line(text, QUOTE_WIDTH);
     let role = |attempt: &AttemptId| {
-        let task = issue.tasks.iter().find(|task| task.number == attempt.task.number);
+        let task = task_numbered(issue, attempt.task.number);
         task.map(|task| task.role.to_string()).unwrap_or_default()
     };
     Some(match event {
@@ -31,7 +31,8 @@ pub(super) fn sentence(issue: &Issue, event: &Event) -> Option<String> {
             format!("{} started on {}", role(attempt), quote(model))
         }
         Event::Reported { attempt, report } => {
-            format!("{} {} ({})", role(attempt), quote(&result(&report.outcome)), report.spend.cost)
+            let result = quote(&result(&report.outcome));
+            format!("{} {} ({})", role(attempt), result.trim_end_matches(':'), report.spend.cost)
         }
         Event::WorkerGone { attempt, cause: Departure::Dismissed, .. } => {
             format!("{} was stopped", role(attempt))

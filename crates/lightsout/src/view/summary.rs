@@ -6,9 +6,10 @@ use lightsout_core::{Escalation, Hold, Issue, Phase};
 use lightsout_orchestrator::{HistoryEntry, Status};
 
 use super::story::sentence;
-use super::{counted, hang, one_line, plain};
+use super::{counted, hang, one_line, plain, wrap};
 
 const LABEL_WIDTH: usize = 10;
+const MARGIN: usize = LABEL_WIDTH + 2;
 
 pub(crate) fn headline(Status { issue, .. }: &Status) -> String {
     let state = match &issue.phase {
@@ -44,7 +45,7 @@ pub(super) fn reason(Status { issue, hold, .. }: &Status) -> Option<String> {
     })
 }
 
-pub(crate) fn next_step(Status { issue, .. }: &Status) -> String {
+pub(crate) fn next_step(Status { issue, hold, .. }: &Status) -> String {
     let key = &issue.key;
     let run = format!("lightsout run --issue {key}");
     let step = match &issue.phase {
@@ -52,19 +53,20 @@ pub(crate) fn next_step(Status { issue, .. }: &Status) -> String {
         Phase::Ready { .. } => format!("git merge {}", key.branch()),
         Phase::Working { .. } => format!("lightsout issue logs {key}"),
         Phase::AwaitingReady => {
-            format!("read the spec with `lightsout issue show {key}`, then {run} --yes")
+            format!("read the spec with `lightsout issue show {key}`, then `{run} --yes`")
         }
+        Phase::Blocked { .. } => format!("merge or cancel what it waits for, then `{run}`"),
+        _ if *hold == Some(Hold::Paused) => format!("lightsout resume && {run}"),
         _ if !issue.questions().is_empty() => {
             format!("lightsout issue answer {key} \"...\" && {run}")
         }
         Phase::Escalated { reason: Escalation::BrokenSetup { .. }, .. } => {
-            format!("mend that, then {run}")
+            format!("mend that, then `{run}`")
         }
         Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed => {
             format!("lightsout issue retry {key} && {run}")
         }
         Phase::New
-        | Phase::Blocked { .. }
         | Phase::Queued { .. }
         | Phase::AwaitingAnswer { .. }
         | Phase::AwaitingCi { .. } => run,
@@ -103,14 +105,14 @@ pub(crate) fn summary(status @ Status { issue, .. }: &Status) -> String {
                 .map(|spec| format!("{} of 3, as spec proposes", spec.output.risk))
                 .collect(),
         ),
-        ("Cost", vec![cost(status)]),
+        ("Cost", cost(status).into_iter().collect()),
         ("Notes", notes(status).iter().map(|note| plain(note)).collect()),
     ];
     let rows = rows.iter().filter(|(_, lines)| !lines.is_empty()).map(|(label, lines)| {
         format!(
             "  {}{}\n",
             style(format!("{label:LABEL_WIDTH$}")).dim(),
-            hang(&lines.join("\n"), LABEL_WIDTH + 2)
+            hang(&wrap(&lines.join("\n"), MARGIN), MARGIN)
         )
     });
     format!("{}\n\n{}", headline(status), rows.collect::<String>())
@@ -157,14 +159,11 @@ fn findings(issue: &Issue) -> Vec<String> {
     }
 }
 
-fn cost(status: &Status) -> String {
-    let (spend, tasks) = (status.spend(), status.issue.tasks.len());
-    format!(
-        "{} for {} and {}",
-        spend.cost,
-        counted(tasks, "task"),
-        counted(spend.turns as usize, "model request")
-    )
+fn cost(status: &Status) -> Option<String> {
+    let spend = status.spend();
+    let tasks = counted(status.issue.tasks.len(), "task");
+    let requests = counted(spend.turns as usize, "model request");
+    (spend.turns > 0).then(|| format!("{} for {tasks} and {requests}", spend.cost))
 }
 
 pub(crate) fn spec(spec: &SpecOutput) -> String {
@@ -181,8 +180,8 @@ pub(crate) fn details(status @ Status { issue, .. }: &Status, history: &[History
             exchange.questions.iter().map(|question| format!("Q: {question}\n")).collect();
         format!("\n\n{questions}A: {}", exchange.answer)
     });
-    let instructions =
-        format!("{}\n{}{}", issue.brief.title, issue.brief.body, dialogue.collect::<String>());
+    let description = format!("{}\n\n{}", issue.brief.title, issue.brief.body);
+    let instructions = format!("{}{}", description.trim_end(), dialogue.collect::<String>());
     let history = history
         .iter()
         .filter_map(|entry| Some(format!("{}  {}\n", entry.at, sentence(issue, &entry.event)?)));
@@ -196,7 +195,8 @@ pub(crate) fn details(status @ Status { issue, .. }: &Status, history: &[History
         ("History", history.collect()),
     ];
     let sections = sections.iter().filter(|(_, text)| !text.is_empty());
-    let sections = sections
-        .map(|(heading, text)| format!("{}\n  {}\n\n", style(heading).bold(), hang(text, 2)));
+    let sections = sections.map(|(heading, text)| {
+        format!("{}\n  {}\n\n", style(heading).bold(), hang(&wrap(text, 2), 2))
+    });
     format!("{}{}\n{}", sections.collect::<String>(), summary(status), next_step(status))
 }

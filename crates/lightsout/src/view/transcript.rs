@@ -4,11 +4,10 @@ use console::style;
 use lightsout_core::Issue;
 use lightsout_core::protocol::{Activity, LogEntry};
 
-use super::{hang, plain};
+use super::{hang, plain, task_numbered};
 
 pub(crate) fn task_heading(issue: &Issue, number: u32) -> String {
-    let task = issue.tasks.iter().find(|task| task.number == number);
-    let role = task.map(|task| task.role.as_str()).unwrap_or_default();
+    let role = task_numbered(issue, number).map(|task| task.role.as_str()).unwrap_or_default();
     style(format!("== task {number}: {role}")).bold().to_string()
 }
 

@@ -22,9 +22,8 @@ use crate::view;
 static PROJECT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/demo/project");
 
 const INTRODUCTION: &str = "\
-The model's replies and the person's in this demo are recorded: no model is called and nothing is
-billed. They are served over the real wire, and everything else really runs: the sandbox, the tools,
-the tests, git.
+In this demo the model's replies and the person's are recorded, so nothing is
+billed. The rest really runs: the model's wire, the sandbox, the tests and git.
 ";
 
 pub(super) async fn demo() -> Result<Exit> {
@@ -48,12 +47,11 @@ pub(super) async fn demo() -> Result<Exit> {
     let (status, exit) = run::carry(&factory, &key, &Person::Recorded { answer }).await?;
     view::print(&format!("\n{}", view::summary(&status)));
     if exit == Exit::Success {
+        let (project, branch) = (project.display(), key.branch());
         view::print(&format!(
-            "See what it made:  git -C {} log --patch main..{}",
-            project.display(),
-            key.branch()
+            "See what it made:\n  git -C {project} log --patch main..{branch}\n\
+             Try it in a repository of yours:\n  ANTHROPIC_API_KEY=... lightsout run \"what you want\""
         ));
-        view::print("Try it on yours:   ANTHROPIC_API_KEY=... lightsout run \"what you want\"");
     }
     lightsout_worker::remove_tree(home.path())?;
     Ok(exit)
