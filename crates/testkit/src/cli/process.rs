@@ -23,7 +23,7 @@ static VOLATILE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
         (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[time]"),
         (r"127\.0\.0\.1:\d+", "[loopback]"),
         (r"\b[0-9a-f]{12,64}\b", "[hash]"),
-        (r"\b(at|to) [0-9a-f]{7,11}\b", "$1 [hash]"),
+        (r"\bat [0-9a-f]{7,11}\b", "at [hash]"),
         (r"lightsout-demo-\w+", "lightsout-demo"),
     ]
     .map(|(pattern, stand_in)| (Regex::new(pattern).unwrap(), stand_in))
@@ -90,6 +90,10 @@ impl<'a> Running<'a> {
     #[track_caller]
     pub fn reply(&mut self, prompt: &str, line: &str) {
         self.wait_to_read(prompt);
+        self.type_line(line);
+    }
+
+    pub fn type_line(&self, line: &str) {
         writeln!(self.terminal.as_ref().map(|(keyboard, _)| keyboard).unwrap(), "{line}").unwrap();
     }
 

@@ -1,6 +1,6 @@
 //! What an agent costs by itself: time and memory over a run of trivial Bash steps.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lightsout_testkit::cli::{Machine, Running, greeter, output_of};
 use lightsout_testkit::model::{Release, Reply};
@@ -16,15 +16,20 @@ const CLAUDE_ARGS: &str = "-p --output-format stream-json --verbose --model clau
     --setting-sources= --strict-mcp-config --permission-mode dontAsk --max-turns 100 \
     --tools Read,Edit,Write,Bash,Glob,Grep --allowedTools Read,Edit,Write,Bash";
 
-struct Ours {
+struct Step {
+    whole_ms: f64,
     added_ms: f64,
+}
+
+struct Ours {
+    step: Step,
     worker_mib: f64,
     with_sandbox_mib: f64,
     everything_mib: f64,
 }
 
 struct Theirs {
-    added_ms: f64,
+    step: Step,
     mib: f64,
 }
 
@@ -41,7 +46,14 @@ pub(crate) fn measure(programs: &Programs) -> Vec<Row> {
     };
     let memory = |what, target, our| row(what, "MiB", target, our, |it| it.mib);
     vec![
-        row("Time added to a Bash step", "ms", Some(5.0), |it| it.added_ms, |it| it.added_ms),
+        row(
+            "Time added to a Bash step",
+            "ms",
+            Some(5.0),
+            |it| it.step.added_ms,
+            |it| it.step.added_ms,
+        ),
+        row("The whole step, with bash", "ms", None, |it| it.step.whole_ms, |it| it.step.whole_ms),
         memory("Peak memory: worker alone", Some(30.0), |it| it.worker_mib),
         memory("... with tool server and bubblewrap", Some(30.0), |it| it.with_sandbox_mib),
         memory("... and with the orchestrator", None, |it| it.everything_mib),
@@ -59,7 +71,7 @@ fn lightsout(programs: &Programs) -> Ours {
     let (everything, worker) = (family(run.id()), family(machine.workers()[0]));
     let peaks = peaks_to_the_end(run, &everything, &release);
     Ours {
-        added_ms: added_ms(&machine, "implement/build"),
+        step: step(&machine, "implement/build"),
         worker_mib: peaks.total_mib(&worker[..1]),
         with_sandbox_mib: peaks.total_mib(&worker),
         everything_mib: peaks.total_mib(&everything),
@@ -81,7 +93,7 @@ fn claude(programs: &Programs) -> Theirs {
     run.wait_until("the last step", || release.is_reached());
     let process = [run.id()];
     let mib = peaks_to_the_end(run, &process, &release).total_mib(&process);
-    Theirs { added_ms: added_ms(&machine, ""), mib }
+    Theirs { step: step(&machine, ""), mib }
 }
 
 fn echo(step: usize) -> String {
@@ -103,18 +115,26 @@ fn peaks_to_the_end(mut run: Running<'_>, pids: &[u32], last_reply: &Release) ->
     peaks
 }
 
-/// The median time from a reply to the next request, less that of the command run bare.
-fn added_ms(machine: &Machine, task: &str) -> f64 {
+/// The median time from a reply to the next request, and what is left of it without the command.
+fn step(machine: &Machine, task: &str) -> Step {
     let requests = machine.requests_of(task);
-    let (mut gaps, mut bare) = (Vec::new(), Vec::new());
-    for (step, pair) in requests[..=STEPS].windows(2).enumerate() {
-        gaps.push((pair[1].received - pair[0].answered.unwrap()).as_secs_f64());
+    // The fastest bare run counts, so that a busy machine cannot flatter anyone.
+    let (mut gaps, mut bare) = (Vec::new(), Duration::MAX);
+    for (number, pair) in requests[..=STEPS].windows(2).enumerate() {
+        gaps.push(milliseconds(pair[1].received - pair[0].answered.unwrap()));
 
         let mut bash = machine.command("/bin/bash");
+        // Without this variable, bash spends time on looking up the user.
+        bash.env("SHELL", "/bin/bash").args(["-c", &echo(number)]);
         let start = Instant::now();
-        let output = output_of(bash.args(["-c", &echo(step)]));
-        bare.push(start.elapsed().as_secs_f64());
+        let output = output_of(&mut bash);
+        bare = bare.min(start.elapsed());
         assert!(pair[1].transcript().contains(&format!("tool: {output}")), "a step did not run");
     }
-    (median(&gaps) - median(&bare)) * 1000.0
+    let whole_ms = median(&gaps);
+    Step { whole_ms, added_ms: whole_ms - milliseconds(bare) }
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
 }

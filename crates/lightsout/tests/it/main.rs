@@ -1,0 +1,33 @@
+//! The built binary, run as a user would run it, with a scripted model on loopback.
+
+mod bad_input;
+mod confinement;
+mod flows;
+mod projects;
+mod repositories;
+mod steering;
+mod terminal;
+
+use lightsout_testkit::cli::{Machine, greeter};
+
+const LIGHTSOUT: &str = env!("CARGO_BIN_EXE_lightsout");
+
+const QUICK_RUN: &[&str] = &["run", "--flow", "quick", greeter::ISSUE];
+const CARRY_ON: &[&str] = &["run", "--issue", "LO-1"];
+
+fn machine() -> Machine {
+    greeter::machine(LIGHTSOUT)
+}
+
+/// Takes the greeter's issue through the quick flow, to a reviewed branch.
+#[track_caller]
+fn build_quickly(machine: &Machine) {
+    greeter::build(machine);
+    machine.lightsout(QUICK_RUN).exits(0);
+}
+
+/// One value from each of an issue's `tasks` or `checks`, with spaces between them.
+fn each(list: &serde_json::Value, key: &str) -> String {
+    let values = list.as_array().unwrap().iter().map(|item| item[key].to_string());
+    values.collect::<Vec<_>>().join(" ").replace('"', "")
+}
