@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# Sourced by every script: goes to the repository's root and defines `need`.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+die() {
+    echo "error: $*" >&2
+    exit 2
+}
+
+# The packages that provide a program, for apt and then for dnf.
+packages_of() {
+    case $1 in
+        bwrap) echo bubblewrap:bubblewrap ;;
+        cc) echo gcc libc6-dev:gcc ;;
+        npm) echo nodejs npm:nodejs npm ;;
+        python3) echo python3 python3-pip python3-venv:python3 python3-pip ;;
+        shellcheck) echo shellcheck:ShellCheck ;;
+        *) echo "$1:$1" ;;
+    esac
+}
+
+have() {
+    case $1 in
+        # Debian ships both of these without the parts that make them useful.
+        cc) cc -E -include stdio.h - </dev/null ;;
+        python3) python3 -c 'import ensurepip, pip' ;;
+        *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif have sudo; then
+        sudo "$@"
+    else
+        die "there is no sudo; run this as root, then try again: $*"
+    fi
+}
+
+# Installs those of the named programs that are missing.
+need() {
+    local program packages missing=() for_apt=() for_dnf=()
+    for program; do
+        have "$program" && continue
+        missing+=("$program")
+        packages=$(packages_of "$program")
+        read -ra for_apt <<<"${for_apt[*]} ${packages%:*}"
+        read -ra for_dnf <<<"${for_dnf[*]} ${packages#*:}"
+    done
+    ((${#missing[@]})) || return 0
+
+    echo "Installing ${missing[*]}" >&2
+    if have apt-get; then
+        as_root apt-get update -qq
+        as_root env DEBIAN_FRONTEND=noninteractive \
+            apt-get install -qq --no-install-recommends "${for_apt[@]}"
+    elif have dnf; then
+        as_root dnf install --assumeyes --quiet "${for_dnf[@]}"
+    fi >&2
+    for program in "${missing[@]}"; do
+        have "$program" || die "$program is missing; install it with your system's package manager"
+    done
+}
+
+[[ $OSTYPE == linux* ]] || die "Lightsout runs only on Linux; use a virtual machine or WSL 2"
+have cargo || die "cargo is missing; install Rust with rustup"
+need bwrap cc git
