@@ -4,20 +4,23 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{FailedJob, PushRequest, Report};
+use crate::protocol::{Attachment, FailedJob, PushRequest, Report};
 use crate::{
-    AttemptId, CiResult, CommitSha, Escalation, Hold, Name, PullRequest, Spend, Timestamp, Usd,
+    AttemptId, CiResult, CommitSha, Escalation, Hold, Name, PullRequest, Remark, Review, Spend,
+    Target, Thread, Timestamp, Usd,
 };
 
 /// Any event may arrive twice, late or out of order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    HandedOver {
-        title: String,
-        body: String,
-        open_blockers: BTreeSet<String>,
-    },
+    HandedOver(HandOver),
+    /// Unlabelled, unassigned, closed or deleted.
+    Withdrawn,
+    /// It has become clear which repository is meant.
+    Routed(Target),
+    Attached(Vec<Attachment>),
+    Commented(Remark),
     Edited {
         title: String,
         body: String,
@@ -69,8 +72,13 @@ pub enum Event {
         head: CommitSha,
         run: RedRun,
     },
+    Conflicted {
+        head: CommitSha,
+        base: CommitSha,
+    },
     Merged,
     Closed,
+    Reopened,
 
     DeadlinePassed,
     /// A command became a dead letter.
@@ -78,6 +86,21 @@ pub enum Event {
         command: Command,
         cause: String,
     },
+}
+
+/// An issue as it stood when the factory first saw it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HandOver {
+    /// Tells this hand-over from a later one of the same issue.
+    pub id: String,
+    pub url: Option<String>,
+    pub title: String,
+    pub body: String,
+    pub attachments: Vec<Attachment>,
+    pub discussion: Vec<Remark>,
+    pub open_blockers: BTreeSet<String>,
+    /// What a person must choose from, if it is not clear which repository is meant.
+    pub repo_choices: Vec<String>,
 }
 
 /// What a person can tell the factory.
@@ -125,6 +148,13 @@ pub enum Command {
         head: CommitSha,
         run: String,
     },
+    /// Put a review's findings on the pull request.
+    PostReview(Review),
+    /// Answer in a thread of the pull request, or in its conversation.
+    Reply {
+        thread: Option<Thread>,
+        text: String,
+    },
     /// Bring the tracker's status up to date.
     ShowStatus,
     /// Tell a person that it is their turn.
@@ -134,10 +164,15 @@ pub enum Command {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Notice {
+    WhichRepository(Vec<String>),
     Questions(Vec<String>),
     SpecReady,
-    Approved { head: CommitSha },
+    Approved {
+        head: CommitSha,
+    },
     Escalated(Escalation),
+    /// The answer to a comment.
+    Reply(String),
 }
 
 /// Why an event changed nothing.
@@ -165,7 +200,9 @@ pub enum Ignored {
     StaleAttempt,
     #[error("it describes a commit that is not the one in question")]
     StaleHead,
-    #[error("a reviewer may not push")]
+    #[error("a newer reading of the same thing came first")]
+    Overtaken,
+    #[error("this role may not push")]
     ReadOnlyRole,
     #[error("no deadline has passed")]
     NotDue,

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::role::Step;
 use crate::{AttemptId, Issue, Limits, Phase, TaskState, Timestamp, Usd};
+
+const TRIAGE_BUDGET: Usd = Usd::dollars(1);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Floor {
@@ -16,7 +19,8 @@ pub struct Floor {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slot {
     pub attempt: AttemptId,
-    pub repo: String,
+    /// `None` for triage, which has no checkout and must not wait behind the task that it is about.
+    pub repo: Option<String>,
     pub since: Timestamp,
     pub reserved: Usd,
 }
@@ -30,8 +34,8 @@ pub enum Hold {
     Outage {
         retry_at: Timestamp,
     },
-    /// Its previous worker is still on its way out.
-    Stopping,
+    /// Its previous worker is still on its way out, or triage may yet change what it is to do.
+    Busy,
     FactoryFull,
     RepoFull,
     /// What is left of today's cap is reserved by running tasks.
@@ -45,13 +49,22 @@ impl Floor {
         if now.day() > self.day { Usd::ZERO } else { self.spent_that_day }
     }
 
-    /// Whether any issue at all could start a task.
+    /// Whether any issue at all could start a task in a repository.
     pub fn has_room(&self, limits: &Limits, now: Timestamp) -> Result<(), Hold> {
+        self.has_room_among(|slot| slot.repo.is_some(), limits, now)
+    }
+
+    fn has_room_among(
+        &self,
+        peers: impl Fn(&&Slot) -> bool,
+        limits: &Limits,
+        now: Timestamp,
+    ) -> Result<(), Hold> {
         if self.paused {
             Err(Hold::Paused)
         } else if self.spent_today(now) >= limits.usd_per_day {
             Err(Hold::DayCapReached)
-        } else if self.slots.len() >= limits.tasks {
+        } else if self.slots.iter().filter(peers).count() >= limits.tasks {
             Err(Hold::FactoryFull)
         } else {
             Ok(())
@@ -59,29 +72,33 @@ impl Floor {
     }
 
     pub fn has_room_in(&self, repo: &str, limits: &Limits) -> bool {
-        self.slots.iter().filter(|slot| slot.repo == repo).count() < limits.tasks_per_repo
+        self.slots.iter().filter(|slot| slot.repo.as_deref() == Some(repo)).count()
+            < limits.tasks_per_repo
     }
 
     /// The dollars to reserve for the issue's next attempt, if it may start now.
     pub fn admit(&self, issue: &Issue, limits: &Limits, now: Timestamp) -> Result<Usd, Hold> {
-        let Phase::Queued { outage, .. } = &issue.phase else { return Err(Hold::NotQueued) };
-        if let Some(outage) = outage.as_ref().filter(|outage| now < outage.retry_at) {
-            return Err(Hold::Outage { retry_at: outage.retry_at });
-        }
-        // The floor may have been read later than the issue, and know that it has started since.
-        let has_slot = self.slots.iter().any(|slot| slot.attempt.task.issue == issue.key);
-        if has_slot || issue.live_tasks().next().is_some() {
-            return Err(Hold::Stopping);
-        }
-        self.has_room(limits, now)?;
-        if !self.has_room_in(&issue.target.repo, limits) {
-            return Err(Hold::RepoFull);
-        }
+        let task_left = if issue.next_order()?.step == Step::Triage {
+            self.has_room_among(|slot| slot.repo.is_none(), limits, now)?;
+            TRIAGE_BUDGET.min(limits.usd_per_task)
+        } else {
+            if let Phase::Queued { outage: Some(outage), .. } = &issue.phase
+                && now < outage.retry_at
+            {
+                return Err(Hold::Outage { retry_at: outage.retry_at });
+            }
+            self.has_room(limits, now)?;
+            if !self.has_room_in(&issue.target.repo, limits) {
+                return Err(Hold::RepoFull);
+            }
+            let suspended = issue.tasks.iter().filter(|task| task.state == TaskState::Suspended);
+            limits.usd_per_task.saturating_sub(suspended.map(|task| task.spend.cost).sum())
+        };
 
-        let suspended = issue.tasks.iter().filter(|task| task.state == TaskState::Suspended);
-        let task_left =
-            limits.usd_per_task.saturating_sub(suspended.map(|task| task.spend.cost).sum());
-        let wanted = task_left.min(limits.usd_per_issue.saturating_sub(issue.spend().cost));
+        let own_reserve: Usd =
+            issue.tasks.iter().filter_map(|task| Some(task.allowance()?.budget)).sum();
+        let wanted =
+            task_left.min(limits.usd_per_issue.saturating_sub(issue.spend().cost + own_reserve));
         let reserved: Usd = self.slots.iter().map(|slot| slot.reserved).sum();
         let day_left = limits.usd_per_day.saturating_sub(self.spent_today(now) + reserved);
         // Running tasks rarely use all that they reserved, so waiting beats starting short.
@@ -98,7 +115,7 @@ impl Floor {
             let allowance = task.allowance()?;
             Some(Slot {
                 attempt: after.attempt_of(task),
-                repo: after.target.repo.clone(),
+                repo: (task.step != Step::Triage).then(|| after.target.repo.clone()),
                 since: allowance.since,
                 reserved: allowance.budget,
             })

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::output::{CheckStatus, Evidence, Finding, ReviewOutput};
-use crate::protocol::{Brief, Build, Duty, Failure, Spec};
+use crate::output::ReviewOutput;
+use crate::protocol::{Brief, Build, Duty, Feedback, Spec};
 use crate::role::Step;
-use crate::settings::RepoConfig;
 use crate::{
-    AttemptId, CommitSha, Escalation, IssueKey, Name, Order, Spend, Task, TaskId, TaskState,
+    AttemptId, CommitSha, Hold, IssueKey, Name, Order, Phase, Remark, Request, Spend, Task, TaskId,
     Timestamp,
 };
 
@@ -49,96 +48,6 @@ pub struct PullRequest {
     pub url: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    /// Not handed over. Never stored.
-    New,
-    Blocked {
-        order: Order,
-    },
-    /// Waiting for a slot, or for an outage to pass.
-    Queued {
-        order: Order,
-        outage: Option<Outage>,
-    },
-    Working {
-        order: Order,
-    },
-    AwaitingAnswer {
-        questions: Vec<String>,
-    },
-    AwaitingReady,
-    AwaitingCi {
-        head: CommitSha,
-        deadline: Timestamp,
-    },
-    /// Reviewed and approved at exactly this commit.
-    Ready {
-        head: CommitSha,
-    },
-    Escalated {
-        reason: Escalation,
-        resume: Box<Phase>,
-    },
-    Cancelled {
-        resume: Box<Phase>,
-    },
-    Merged,
-    /// The pull request was closed, or its branch deleted, without a merge.
-    Closed,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Outage {
-    pub failure: Failure,
-    pub retry_at: Timestamp,
-}
-
-impl Phase {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::New => "new",
-            Self::Blocked { .. } => "blocked",
-            Self::Queued { .. } => "queued",
-            Self::Working { order } => match order.step {
-                Step::Spec => "specifying",
-                Step::Implement => "implementing",
-                Step::Review => "reviewing",
-            },
-            Self::AwaitingAnswer { .. } => "awaiting_answer",
-            Self::AwaitingReady => "awaiting_ready",
-            Self::AwaitingCi { .. } => "awaiting_ci",
-            Self::Ready { .. } => "ready",
-            Self::Escalated { .. } => "escalated",
-            Self::Cancelled { .. } => "cancelled",
-            Self::Merged => "merged",
-            Self::Closed => "closed",
-        }
-    }
-
-    /// The work that is waiting or under way.
-    pub fn order(&self) -> Option<&Order> {
-        match self {
-            Self::Blocked { order } | Self::Queued { order, .. } | Self::Working { order } => {
-                Some(order)
-            }
-            _ => None,
-        }
-    }
-
-    /// The code is written, and the issue is somewhere between CI and approval.
-    pub fn is_judging_head(&self) -> bool {
-        matches!(self, Self::AwaitingCi { .. } | Self::Ready { .. })
-            || self.order().is_some_and(|order| order.step == Step::Review)
-    }
-
-    /// Nothing more happens unless a person starts it again.
-    pub fn is_over(&self) -> bool {
-        matches!(self, Self::Cancelled { .. } | Self::Merged | Self::Closed)
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
     pub head: CommitSha,
@@ -164,12 +73,17 @@ pub enum CiResult {
 pub struct Issue {
     pub key: IssueKey,
     pub ticket: TicketRef,
+    pub url: Option<String>,
+    /// The hand-over that is in force. `None` once it is withdrawn.
+    pub hand_over: Option<String>,
+    /// Only a guess, never acted on, for as long as there are `repo_choices`.
     pub target: Target,
+    pub repo_choices: Vec<String>,
     pub phase: Phase,
     /// Its place in the queue for slots, so that older issues finish before newer ones start.
     pub handed_over_at: Timestamp,
     pub brief: Brief,
-    /// Goes up whenever the brief changes in a way that spec should see.
+    /// Goes up whenever the brief changes in a way that calls for more work.
     pub revision: u32,
     pub open_blockers: BTreeSet<String>,
     /// A person has said Ready.
@@ -177,12 +91,24 @@ pub struct Issue {
     pub failures: u32,
     pub tasks: Vec<Task>,
 
+    /// The ids of the comments that it has taken in, so that none counts twice.
+    pub heard: BTreeSet<String>,
+    /// Waiting for triage, oldest first.
+    pub remarks: Vec<Remark>,
+    pub requests: Vec<Request>,
+    /// The bots that have had their one round.
+    pub bots_heard: BTreeSet<String>,
+
     /// The tip of the issue's branch.
     pub head: Option<CommitSha>,
     /// The next push replaces the branch with work from the base.
     pub afresh: bool,
     pub pull_request: Option<PullRequest>,
+    /// The head and base last found to conflict.
+    pub conflict: Option<(CommitSha, CommitSha)>,
     pub spec: Option<Spec>,
+    /// The instructions have changed in a way that spec has not seen.
+    pub spec_outdated: bool,
     /// The implementer has had its one appeal to spec.
     pub tests_disputed: bool,
     pub build: Option<Build>,
@@ -201,7 +127,10 @@ impl Issue {
         Self {
             key,
             ticket,
+            url: None,
+            hand_over: None,
             target,
+            repo_choices: Vec::new(),
             phase: Phase::New,
             handed_over_at: Timestamp::default(),
             brief: Brief::default(),
@@ -210,10 +139,16 @@ impl Issue {
             cleared_to_build: false,
             failures: 0,
             tasks: Vec::new(),
+            heard: BTreeSet::new(),
+            remarks: Vec::new(),
+            requests: Vec::new(),
+            bots_heard: BTreeSet::new(),
             head: None,
             afresh: false,
             pull_request: None,
+            conflict: None,
             spec: None,
+            spec_outdated: false,
             tests_disputed: false,
             build: None,
             ci: None,
@@ -248,11 +183,32 @@ impl Issue {
 
     /// When to send [`Event::DeadlinePassed`](crate::Event::DeadlinePassed).
     pub fn deadline(&self) -> Option<Timestamp> {
-        match self.phase {
-            Phase::AwaitingCi { deadline, .. } => Some(deadline),
-            _ => {
-                self.tasks.iter().find(|task| task.is_running())?.allowance().map(|it| it.deadline)
+        let running =
+            self.tasks.iter().filter(|task| task.is_running()).filter_map(Task::allowance);
+        let ci =
+            if let Phase::AwaitingCi { deadline, .. } = self.phase { Some(deadline) } else { None };
+        running.map(|allowance| allowance.deadline).chain(ci).min()
+    }
+
+    /// The task that it wants started. Triage comes first, as it may change what is to be done.
+    pub fn next_order(&self) -> Result<Order, Hold> {
+        let triaging = self.live_tasks().any(|task| task.step == Step::Triage);
+        match &self.phase {
+            phase if !self.remarks.is_empty() && !triaging && !phase.is_over() => {
+                Ok(Order::new(Step::Triage))
             }
+            Phase::Queued { .. } if self.live_tasks().next().is_some() => Err(Hold::Busy),
+            Phase::Queued { order, .. } => Ok(order.clone()),
+            _ => Err(Hold::NotQueued),
+        }
+    }
+
+    /// What a task is doing, unless it has been told to stop.
+    pub fn order_of(&self, task: &Task) -> Option<Order> {
+        match task.step {
+            _ if !task.is_running() => None,
+            Step::Triage => Some(Order::new(Step::Triage)),
+            Step::Spec | Step::Implement | Step::Review => self.phase.order().cloned(),
         }
     }
 
@@ -265,75 +221,31 @@ impl Issue {
         }
     }
 
-    /// The findings of each reviewer's latest review.
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.reviews.values().flat_map(|review| &review.output.findings)
-    }
-
-    /// The worker's evidence, saying so if the branch has moved since it was gathered.
-    pub fn evidence(&self) -> Option<Evidence> {
-        let build = self.build.as_ref()?;
-        let mut evidence = build.evidence.clone();
-        if self.head.as_ref() != Some(&build.head) {
-            let checked = build.head.short();
-            evidence
-                .warnings
-                .push(format!("The checks ran on {checked}; the branch has moved since."));
-        }
-        Some(evidence)
-    }
-
-    /// What weakens the evidence. Every report must say these.
-    pub fn caveats(&self) -> Vec<String> {
-        let Some(evidence) = self.evidence() else { return Vec::new() };
-        let red_on_base =
-            evidence.checks.iter().filter(|check| check.status == CheckStatus::Inconclusive);
-        let mut caveats: Vec<_> = red_on_base
-            .map(|check| {
-                format!(
-                    "The check `{}` is inconclusive: it fails without this change too.",
-                    check.name
-                )
-            })
-            .collect();
-        if let Some(CiResult::Inconclusive { jobs }) = &self.ci {
-            caveats.push(format!("CI is inconclusive: {} red on the base too.", jobs.join(", ")));
-        }
-        if evidence.checks.is_empty() && self.ci != Some(CiResult::Passed) {
-            caveats.push(format!(
-                "Nothing was checked, so the result is inconclusive. Name checks in {}.",
-                RepoConfig::PATH
-            ));
-        }
-        if let Some(model) = self.self_reviewing_model() {
-            caveats.push(format!("The reviewer and the implementer were the same model ({model}), so the review is not independent."));
-        }
-        caveats.extend(evidence.warnings);
-        caveats
-    }
-
-    /// The model that both wrote and reviewed the change, unless another one reviewed it too.
-    pub fn self_reviewing_model(&self) -> Option<&str> {
-        let models = |step| {
-            let done = self
-                .tasks
-                .iter()
-                .filter(move |task| task.step == step && task.state == TaskState::Done);
-            done.filter_map(|task| task.model.as_deref())
-        };
-        let independent = |reviewer| models(Step::Implement).all(|writer| writer != reviewer);
-        if models(Step::Review).any(independent) { None } else { models(Step::Review).next_back() }
-    }
-
     /// The pull request stays a draft until there is a build that nobody disputes.
     pub fn is_draft(&self) -> bool {
         self.build.as_ref().is_none_or(|build| !build.output.disputes.is_empty())
     }
 
-    /// The inputs for `order`. A reviewer gets nothing that the implementer wrote but the code.
-    pub fn duty(&self, order: &Order) -> Duty {
-        let (spec, feedback) = (self.spec.clone(), order.feedback.clone());
-        match order.step {
+    /// A running task's inputs. A reviewer gets nothing that the implementer wrote but the code.
+    pub fn duty(&self, task: &Task) -> Option<Duty> {
+        let order = self.order_of(task)?;
+        let (spec, mut feedback) = (self.spec.clone(), order.feedback);
+        let requests = self
+            .requests
+            .iter()
+            .filter(|it| it.for_spec == (task.step == Step::Spec) && it.revision <= task.revision);
+        let requests: Vec<_> = requests.map(|request| request.remark.clone()).collect();
+        if !requests.is_empty() {
+            feedback.push(Feedback::Requests(requests));
+        }
+        Some(match task.step {
+            Step::Triage => Duty::Triage {
+                remarks: self.remarks[..task.remarks].to_vec(),
+                phase: self.phase.name().to_owned(),
+                spec: spec.map(|spec| spec.output),
+                build: self.build.as_ref().map(|build| build.output.clone()),
+                findings: self.findings().cloned().collect(),
+            },
             Step::Spec => Duty::Spec { earlier: spec, feedback },
             Step::Implement => Duty::Implement { spec, feedback },
             Step::Review => Duty::Review {
@@ -348,6 +260,6 @@ impl Issue {
                     .flat_map(|build| build.private_files.clone())
                     .collect(),
             },
-        }
+        })
     }
 }

@@ -107,6 +107,25 @@ pub enum FindingKind {
     Remark,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TriageOutput {
+    pub action: TriageAction,
+    /// Written for the people who commented. For `answer` it is the answer.
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TriageAction {
+    Ignore,
+    /// Reply, and change nothing.
+    Answer,
+    /// New instructions, keeping the code.
+    Amend,
+    /// New instructions, afresh from the base.
+    Restart,
+}
+
 /// The name under which the acceptance tests stand among the checks.
 pub const ACCEPTANCE: &str = "acceptance";
 
@@ -180,3 +199,4 @@ display_as!(Axis { Standards => "standards", Spec => "spec" });
 display_as!(DisputeKind { Test => "test", Finding => "finding" });
 display_as!(FindingKind { Fix => "fix", Decision => "decision", Remark => "remark" });
 display_as!(CheckStatus { Passed => "passed", Failed => "failed", Inconclusive => "inconclusive" });
+display_as!(TriageAction { Ignore => "ignore", Answer => "answer", Amend => "amend", Restart => "restart" });

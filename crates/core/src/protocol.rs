@@ -10,10 +10,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::output::{Check, Dispute, Evidence, Finding, ImplementOutput, ReviewOutput, SpecOutput};
+use crate::output::{
+    Check, Dispute, Evidence, Finding, ImplementOutput, ReviewOutput, SpecOutput, TriageOutput,
+};
 use crate::role::Role;
 use crate::settings::RepoConfig;
-use crate::{AttemptId, CommitSha, Model, Name, Secret, Spend, Timestamp, Usd};
+use crate::{AttemptId, CommitSha, Model, Name, Remark, Secret, Spend, Timestamp, Usd};
 
 /// [`Claim`] -> [`Assignment`]
 pub const CLAIM_PATH: &str = "/tasks/claim";
@@ -52,6 +54,8 @@ pub struct Claim {
 pub struct Assignment {
     pub token: Secret,
     pub brief: Brief,
+    /// One for each of the brief's attachments, in order. None for triage.
+    pub files: Vec<Download>,
     pub duty: Duty,
     /// Its caps are already narrowed to the operator's limits.
     pub role: Role,
@@ -73,13 +77,41 @@ pub struct Brief {
     pub body: String,
     /// What people have answered or added since, oldest first.
     pub dialogue: Vec<Exchange>,
+    pub attachments: Vec<Attachment>,
 }
 
 impl Brief {
-    pub fn is_too_long(&self) -> bool {
+    /// The bytes that people have written.
+    pub fn size(&self) -> usize {
         let answers: usize = self.dialogue.iter().map(|exchange| exchange.answer.len()).sum();
-        self.title.len() + self.body.len() + answers > crate::MAX_BRIEF_BYTES
+        self.title.len() + self.body.len() + answers
     }
+
+    pub fn is_too_long(&self) -> bool {
+        self.size() > crate::MAX_BRIEF_BYTES
+    }
+}
+
+/// An image or file that was uploaded to the tracker.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    /// As the text refers to it.
+    pub url: String,
+}
+
+pub const MAX_ATTACHMENTS: usize = 20;
+/// In base64 this is the 5 MB that model providers take for one image.
+pub const MAX_ATTACHMENT_BYTES: usize = 3_750_000;
+/// For all of an issue's attachments together.
+pub const MAX_ATTACHED_BYTES: usize = 8 * 1024 * 1024;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Download {
+    Base64(String),
+    /// With the reason, which the model is told.
+    Missing(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +143,15 @@ pub enum Duty {
         /// Files that the implement role's phases wrote, of which the checkout must hold no trace.
         hidden_files: Vec<String>,
     },
+    /// Needs no checkout, sandbox or tools.
+    Triage {
+        remarks: Vec<Remark>,
+        /// The name of the phase.
+        phase: String,
+        spec: Option<SpecOutput>,
+        build: Option<ImplementOutput>,
+        findings: Vec<Finding>,
+    },
 }
 
 /// Why a role is running again.
@@ -120,6 +161,10 @@ pub enum Feedback {
     Findings(Vec<Finding>),
     RedCi(Vec<FailedJob>),
     DisputedTests(Vec<Dispute>),
+    /// What people have asked for on the pull request.
+    Requests(Vec<Remark>),
+    /// The branch no longer merges cleanly. The task merges `Checkout::base` into it.
+    Conflict,
     /// The last try at this same work failed, and none of its changes were kept.
     FailedTry(Failure),
 }
@@ -279,9 +324,21 @@ pub struct Report {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    Specified { head: CommitSha, spec: Spec },
+    Specified {
+        head: CommitSha,
+        spec: Spec,
+    },
     Implemented(Build),
-    Reviewed { head: CommitSha, output: ReviewOutput },
+    /// After [`Feedback::Conflict`] alone: git merged cleanly and the checks hold, so no model ran.
+    CaughtUp {
+        head: CommitSha,
+        evidence: Evidence,
+    },
+    Reviewed {
+        head: CommitSha,
+        output: ReviewOutput,
+    },
+    Triaged(TriageOutput),
     Failed(Failure),
 }
 

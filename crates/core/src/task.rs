@@ -49,6 +49,8 @@ pub struct Task {
     pub model: Option<String>,
     /// The commit that it was last allowed to push.
     pub granted: Option<CommitSha>,
+    /// For triage: how many of the waiting remarks it was given.
+    pub remarks: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,6 +76,24 @@ pub struct Allowance {
 }
 
 impl Task {
+    pub(crate) fn new(number: u32, order: &Order, revision: u32) -> Self {
+        Self {
+            number,
+            step: order.step,
+            role: order.role.clone(),
+            revision,
+            attempt: 0,
+            state: TaskState::Suspended,
+            spend: Spend::default(),
+            worked: Duration::ZERO,
+            outages: 0,
+            role_hash: None,
+            model: None,
+            granted: None,
+            remarks: 0,
+        }
+    }
+
     /// Present while a worker may exist for this task.
     pub fn allowance(&self) -> Option<Allowance> {
         match self.state {

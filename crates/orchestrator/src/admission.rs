@@ -4,7 +4,7 @@ use lightsout_core::{Event, Floor, Hold, Ignored, IssueKey, Timestamp};
 
 use crate::ports::PortResult;
 use crate::table::transact;
-use crate::tables::{FLOOR, QUEUE, THE_FLOOR};
+use crate::tables::{FLOOR, QUEUE, THE_FLOOR, TRIAGE_QUEUE};
 use crate::{Orchestrator, Scope};
 
 const PAGE: usize = 256;
@@ -32,6 +32,10 @@ impl Orchestrator {
             return Ok(self.admit_one(key).await?.and_then(due_at));
         }
 
+        for listing in TRIAGE_QUEUE.list(self.store(), "", "", self.limits().tasks).await? {
+            self.admit_one(&listing.value.issue).await?;
+        }
+
         let mut floor = self.floor().await?;
         let (mut after, mut next_due) = (String::new(), None);
         loop {
@@ -57,7 +61,7 @@ impl Orchestrator {
     }
 
     async fn admit_one(&self, key: &IssueKey) -> PortResult<Option<Hold>> {
-        let admitted = self.apply_with(key, None, |issue, floor| {
+        let admitted = self.apply_with(key, |issue, floor| {
             let budget = floor.admit(issue, self.limits(), self.now()).map_err(Ignored::Held)?;
             Ok(Event::Admitted { budget })
         });

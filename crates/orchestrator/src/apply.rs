@@ -1,8 +1,6 @@
-//! Applies one event to one issue. State, history, slots, indexes and commands commit together.
+//! Applies events to one issue. State, history, slots, indexes and commands commit together.
 
-use lightsout_core::{
-    Context, Decision, Event, Floor, Ignored, Instruction, Issue, IssueKey, decide,
-};
+use lightsout_core::{Context, Event, Floor, Ignored, Instruction, Issue, IssueKey, decide};
 
 use crate::Orchestrator;
 use crate::ports::{Expect, PortResult, Write};
@@ -25,30 +23,47 @@ impl Orchestrator {
     }
 
     pub(crate) async fn apply(&self, key: &IssueKey, event: Event) -> PortResult<Applied> {
-        self.apply_with(key, None, |_, _| Ok(event.clone())).await
+        self.apply_with(key, |_, _| Ok(event.clone())).await
     }
 
-    /// Like [`Self::apply`], for an event that depends on the very state that it will change, or
-    /// for an issue that begins as `unseen` if the store does not have it.
+    /// For an event that may well be old news.
+    pub(crate) async fn tell(&self, key: &IssueKey, event: Event) -> PortResult<()> {
+        self.apply(key, event).await.map(drop)
+    }
+
+    /// For an event that depends on the very state that it will change.
     pub(crate) async fn apply_with(
         &self,
         key: &IssueKey,
-        unseen: Option<&Issue>,
         event_for: impl Fn(&Issue, &Floor) -> Result<Event, Ignored>,
     ) -> PortResult<Applied> {
+        self.commit_events(key, None, |issue, floor| {
+            event_for(issue, floor).map(|event| vec![event])
+        })
+        .await
+    }
+
+    /// Several events in one commit, so that no task starts on half of what one reading found. If
+    /// the store does not have the issue yet, it begins as `unseen`.
+    pub(crate) async fn commit_events(
+        &self,
+        key: &IssueKey,
+        unseen: Option<&Issue>,
+        events_for: impl Fn(&Issue, &Floor) -> Result<Vec<Event>, Ignored>,
+    ) -> PortResult<Applied> {
         let applied = transact(self.store(), || async {
-            let stored = match (ISSUES.get(self.store(), key.as_str()).await?, unseen.cloned()) {
+            let stored = match (ISSUES.get(self.store(), key.as_str()).await?, unseen) {
                 (Some(stored), _) => stored,
                 (None, Some(issue)) => Row {
                     key: key.to_string(),
-                    value: StoredIssue { issue, events: 0 },
+                    value: StoredIssue { issue: issue.clone(), events: 0 },
                     expect: Expect::Absent,
                 },
                 (None, None) => return Ok((Vec::new(), Err(Ignored::NotHandedOver))),
             };
             let floor = FLOOR.get_or_default(self.store(), THE_FLOOR).await?;
-            match event_for(&stored.value.issue, &floor.value) {
-                Ok(event) => self.plan(stored, floor, event).await,
+            match events_for(&stored.value.issue, &floor.value) {
+                Ok(events) => self.plan(stored, floor, events).await,
                 Err(ignored) => Ok((Vec::new(), Err(ignored))),
             }
         })
@@ -63,21 +78,38 @@ impl Orchestrator {
         &self,
         stored: Row<StoredIssue>,
         floor: Row<Floor>,
-        event: Event,
+        events: Vec<Event>,
     ) -> PortResult<(Vec<Write>, Applied)> {
         let (before, now) = (&stored.value.issue, self.now());
-        let Decision { issue, commands } =
-            match decide(before, event.clone(), Context { now, limits: self.limits() }) {
-                Ok(decision) => decision,
-                Err(ignored) => return Ok((Vec::new(), Err(ignored))),
-            };
-        let events = stored.value.events + 1;
+        let (mut issue, mut count) = (before.clone(), stored.value.events);
+        let (mut writes, mut commands, mut last_ignored) =
+            (Vec::new(), Vec::new(), Ignored::NoChange);
+        for event in events {
+            // All that is stored, shown or sent to a model comes from events, so this is the one
+            // place where secrets have to be caught.
+            let event = self.redacted(&event);
+            match decide(&issue, event.clone(), Context { now, limits: self.limits() }) {
+                Ok(decision) => {
+                    (issue, count) = (decision.issue, count + 1);
+                    commands.extend(decision.commands);
+                    let entry =
+                        HistoryEntry { at: now, event, phase: issue.phase.name().to_owned() };
+                    writes.push(HISTORY.put(
+                        &history_key(&issue.key, count),
+                        &entry,
+                        Expect::Anything,
+                    ));
+                }
+                Err(ignored) => last_ignored = ignored,
+            }
+        }
+        if writes.is_empty() {
+            return Ok((writes, Err(last_ignored)));
+        }
+        tracing::info!(issue = %issue.key, phase = issue.phase.name(), revision = issue.revision);
 
-        let mut writes = reindex(before, &issue);
-        writes.extend(self.enqueue(&issue.key, events, commands).await?);
-
-        let entry = HistoryEntry { at: now, event, phase: issue.phase.name().to_owned() };
-        writes.push(HISTORY.put(&history_key(&issue.key, events), &entry, Expect::Anything));
+        writes.extend(reindex(before, &issue));
+        writes.extend(self.enqueue(&issue.key, count, commands).await?);
 
         let mut next_floor = floor.value.clone();
         next_floor.track(before, &issue, now);
@@ -92,7 +124,7 @@ impl Orchestrator {
             }
         }
 
-        let next = StoredIssue { issue, events };
+        let next = StoredIssue { issue, events: count };
         writes.push(ISSUES.put(&stored.key, &next, stored.expect));
         Ok((writes, Ok(next.issue)))
     }

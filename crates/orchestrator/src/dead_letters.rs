@@ -4,10 +4,9 @@ use lightsout_core::{Event, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::Orchestrator;
-use crate::jobs::{Lane, Work};
 use crate::ports::{Expect, PortResult, Write};
 use crate::table::{Table, transact};
+use crate::{Lane, Orchestrator, Work};
 
 const DEAD_LETTERS: Table<DeadLetter> = Table::new("dead_letters");
 
@@ -25,7 +24,7 @@ impl Orchestrator {
         let id = match work {
             Work::Command { issue, id, command } => {
                 let event = Event::CommandFailed { command: command.clone(), cause: cause.clone() };
-                let _ = self.apply(issue, event).await?;
+                self.tell(issue, event).await?;
                 id.clone()
             }
             // The same for every signal about one thing, so that a broken tracker piles nothing up.

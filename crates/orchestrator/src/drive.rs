@@ -1,27 +1,30 @@
 //! Calls the steps, for a process that stays up. No step depends on being called from here.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::try_join_all;
+use futures_util::stream::FuturesUnordered;
 use lightsout_core::Timestamp;
 use tokio::time::sleep;
 
-use crate::jobs::Lane;
 use crate::ports::{PortError, PortResult};
-use crate::{Orchestrator, Scope};
+use crate::{Lane, Orchestrator, Scope};
 
 impl Orchestrator {
     /// Runs the factory until the store or the launcher fails. Dropping it at any point is safe.
     ///
     /// Each sweep also looks for what other processes have put in the store.
     pub async fn drive(&self, scope: &Scope, sweep_interval: Duration) -> PortError {
-        let lanes = Lane::ALL.map(|lane| self.repeat(move || self.work_lane(lane, scope)));
+        let lanes = Lane::ALL.map(|lane| self.keep_working(lane, scope));
         let Err(error) = tokio::try_join!(
             try_join_all(lanes),
-            self.repeat(|| self.admit(scope)),
+            self.keep_admitting(scope),
             self.keep_sweeping(sweep_interval),
+            self.keep_polling(scope),
         );
         error
     }
@@ -39,25 +42,50 @@ impl Orchestrator {
         }
     }
 
-    async fn repeat<F>(&self, step: impl Fn() -> F) -> PortResult<Infallible>
-    where
-        F: Future<Output = PortResult<Option<Timestamp>>>,
-    {
+    /// Like repeating [`Self::work_lane`], but one slow call holds up no other queue.
+    async fn keep_working(&self, lane: Lane, scope: &Scope) -> PortResult<Infallible> {
+        let mut changes = self.changes();
+        let (mut subjects, mut runs) = (BTreeSet::new(), FuturesUnordered::new());
+        loop {
+            changes.mark_unchanged();
+            let (due, next_due) = self.due_queues(lane, scope, &subjects).await?;
+            for queue in due {
+                let subject = queue.key.clone();
+                subjects.insert(subject.clone());
+                runs.push(async move { self.run_front(lane, queue).await.map(|()| subject) });
+            }
+            tokio::select! {
+                           Some(finished) = runs.next() => {
+            subjects.remove(&finished?);
+            }
+                           _ = changes.changed() => {}
+                           () = self.until(next_due) => {}
+                       }
+        }
+    }
+
+    async fn keep_admitting(&self, scope: &Scope) -> PortResult<Infallible> {
         let mut changes = self.changes();
         loop {
             changes.mark_unchanged();
-            let due = step().await?;
-            let until_due = async {
-                match due.map(|due| due.since(self.now())) {
-                    Some(Duration::ZERO) => tokio::task::yield_now().await,
-                    Some(wait) => sleep(wait).await,
-                    None => pending().await,
-                }
-            };
+            let next_due = self.admit(scope).await?;
             tokio::select! {
                 _ = changes.changed() => {}
-                () = until_due => {}
+                () = self.until(next_due) => {}
             }
+        }
+    }
+
+    async fn keep_polling(&self, scope: &Scope) -> PortResult<Infallible> {
+        loop {
+            self.until(if *scope == Scope::All { self.poll().await? } else { None }).await;
+        }
+    }
+
+    async fn until(&self, due: Option<Timestamp>) {
+        match due {
+            Some(due) => sleep(due.since(self.now())).await,
+            None => pending().await,
         }
     }
 

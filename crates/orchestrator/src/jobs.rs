@@ -3,55 +3,25 @@
 //! An issue's commands run in order within a lane. Lanes are independent, so that a tracker that
 //! is down delays neither a stop nor the next task.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lightsout_core::{Command, IssueKey, TicketRef, Timestamp};
+use lightsout_core::{Command, IssueKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::ports::{Commit, Expect, PortError, PortResult, Write};
 use crate::table::{Row, Table, transact};
-use crate::{Orchestrator, Scope};
+use crate::{Lane, Orchestrator, Scope, Signal, Work};
 
 /// The waits after each failure. One failure more makes a dead letter.
 const RETRY_WAIT_SECONDS: [u64; 4] = [2, 10, 90, 900];
 const WORK_TIMEOUT: Duration = Duration::from_secs(90);
 /// Longer than any work may take, so that only a dead orchestrator loses its lease.
 const LEASE: Duration = Duration::from_secs(120);
-/// How many queues of one lane a step works on, all at once.
+/// How many queues of one lane are worked on at once.
 const BATCH: usize = 8;
-const PAGE: usize = 128;
-
-/// Something changed outside. A signal says where to look, never what will be found there, so
-/// duplicates and reordering are harmless.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Signal {
-    Ticket(TicketRef),
-    PullRequest(IssueKey),
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Work {
-    Signal(Signal),
-    /// `id` is unique to this command, and stays the same however often it runs.
-    Command {
-        issue: IssueKey,
-        id: String,
-        command: Command,
-    },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Lane {
-    Inbox,
-    Start,
-    Stop,
-    Tracker,
-    Forge,
-}
+const PAGE: usize = 32;
 
 /// The work for one subject in one lane. Only the front is ever running.
 #[derive(Default, Serialize, Deserialize)]
@@ -64,13 +34,6 @@ pub(crate) struct Queue {
 }
 
 impl Signal {
-    pub(crate) fn subject(&self) -> String {
-        match self {
-            Self::Ticket(ticket) => format!("ticket/{}/{}", ticket.tracker, ticket.id),
-            Self::PullRequest(issue) => format!("pull/{issue}"),
-        }
-    }
-
     /// Overwrites any earlier signal about the same thing, unread, which keeps receiving cheap.
     pub(crate) fn write(self) -> Write {
         let subject = self.subject();
@@ -79,27 +42,7 @@ impl Signal {
     }
 }
 
-impl Work {
-    fn repeats(&self, other: &Self) -> bool {
-        matches!((self, other), (Self::Command { command: a, .. }, Self::Command { command: b, .. })
-            if a == b && !matches!(a, Command::Announce(_)))
-    }
-}
-
 impl Lane {
-    pub const ALL: [Self; 5] = [Self::Inbox, Self::Start, Self::Stop, Self::Tracker, Self::Forge];
-
-    pub(crate) fn of(command: &Command) -> Self {
-        match command {
-            Command::StartTask(_) => Self::Start,
-            Command::StopTask(_) => Self::Stop,
-            Command::ShowStatus | Command::Announce(_) => Self::Tracker,
-            Command::PublishPullRequest | Command::CheckPullRequest | Command::RerunCi { .. } => {
-                Self::Forge
-            }
-        }
-    }
-
     fn table(self) -> Table<Queue> {
         Table::new(match self {
             Self::Inbox => "inbox",
@@ -114,6 +57,9 @@ impl Lane {
 impl Orchestrator {
     /// Stores signals durably. Once this returns, their sender can be told that they arrived.
     pub async fn receive(&self, signals: Vec<Signal>) -> PortResult<()> {
+        if signals.is_empty() {
+            return Ok(());
+        }
         let writes: Vec<_> = signals.into_iter().map(Signal::write).collect();
         transact(self.store(), || async { Ok((writes.clone(), ())) }).await?;
         self.changes.send_replace(());
@@ -152,7 +98,6 @@ impl Orchestrator {
     ) -> PortResult<Write> {
         let mut row = lane.table().get_or_default(self.store(), issue.as_str()).await?;
         for new in work {
-            // These commands act on the latest state, so one run at the end does for all of them.
             let mut waiting = row.value.work.split_off(row.value.work.len().min(1));
             waiting.retain(|earlier| !earlier.repeats(&new));
             row.value.work.extend(waiting.into_iter().chain([new]));
@@ -162,24 +107,36 @@ impl Orchestrator {
 
     /// Runs one batch of a lane's due work. Returns when the lane next needs to run.
     pub async fn work_lane(&self, lane: Lane, scope: &Scope) -> PortResult<Option<Timestamp>> {
-        let now = self.now();
-        let is_due =
-            |queue: &Queue| queue.due <= now || queue.holder.as_ref() == Some(&self.settings.name);
-        let (mut due, mut next_due, mut after) = (Vec::new(), None, Some(String::new()));
-        while let Some(cursor) = after.take().filter(|_| due.len() < BATCH) {
-            let page = self.queues(lane, scope, &cursor).await?;
-            after = page.get(PAGE - 1).map(|last| last.key.clone());
-            let (ready, waiting): (Vec<_>, Vec<_>) =
-                page.into_iter().partition(|row| is_due(&row.value));
-            due.extend(ready);
-            next_due = waiting.iter().map(|row| row.value.due).chain(next_due).min();
-        }
+        let (due, next_due) = self.due_queues(lane, scope, &BTreeSet::new()).await?;
         if due.is_empty() {
             return Ok(next_due);
         }
-        let runs = due.into_iter().take(BATCH).map(|queue| self.run_front(lane, queue));
+        let runs = due.into_iter().map(|queue| self.run_front(lane, queue));
         join_all(runs).await.into_iter().collect::<PortResult<()>>()?;
-        Ok(Some(now))
+        Ok(Some(self.now()))
+    }
+
+    /// As many due queues as fit in a batch beside those `running`, and when the next will be due.
+    pub(crate) async fn due_queues(
+        &self,
+        lane: Lane,
+        scope: &Scope,
+        running: &BTreeSet<String>,
+    ) -> PortResult<(Vec<Row<Queue>>, Option<Timestamp>)> {
+        let (now, room) = (self.now(), BATCH - running.len());
+        let is_due =
+            |queue: &Queue| queue.due <= now || queue.holder.as_ref() == Some(&self.settings.name);
+        let (mut due, mut next_due, mut after) = (Vec::new(), None, Some(String::new()));
+        while let Some(cursor) = after.take().filter(|_| due.len() < room) {
+            let page = self.queues(lane, scope, &cursor).await?;
+            after = page.get(PAGE - 1).map(|last| last.key.clone());
+            let idle = page.into_iter().filter(|row| !running.contains(&row.key));
+            let (ready, waiting): (Vec<_>, Vec<_>) = idle.partition(|row| is_due(&row.value));
+            due.extend(ready);
+            next_due = waiting.iter().map(|row| row.value.due).chain(next_due).min();
+        }
+        due.truncate(room);
+        Ok((due, next_due))
     }
 
     async fn queues(&self, lane: Lane, scope: &Scope, after: &str) -> PortResult<Vec<Row<Queue>>> {
@@ -200,7 +157,7 @@ impl Orchestrator {
         Ok(queues)
     }
 
-    async fn run_front(&self, lane: Lane, mut row: Row<Queue>) -> PortResult<()> {
+    pub(crate) async fn run_front(&self, lane: Lane, mut row: Row<Queue>) -> PortResult<()> {
         let Some(work) = row.value.work.front().cloned() else { return Ok(()) };
         (row.value.holder, row.value.due) = (Some(self.settings.name.clone()), self.now() + LEASE);
         if self.store().commit(vec![lane.table().put(&row.key, &row.value, row.expect)]).await?
@@ -218,13 +175,15 @@ impl Orchestrator {
             Ok(()) => Verdict::Done,
             Err(PortError::Throttled(wait)) => Verdict::Again { wait, failures },
             Err(PortError::Unavailable(cause)) if failures < RETRY_WAIT_SECONDS.len() => {
-                tracing::warn!(subject = row.key, %cause, "will try again");
+                tracing::warn!(subject = row.key, cause = self.redacted(&cause), "will try again");
                 Verdict::Again {
                     wait: Duration::from_secs(RETRY_WAIT_SECONDS[failures]),
                     failures: failures + 1,
                 }
             }
-            Err(error) => Verdict::Dead(self.give_up(&work, error.to_string()).await?),
+            Err(error) => {
+                Verdict::Dead(self.give_up(&work, self.redacted(&error.to_string())).await?)
+            }
         };
         transact(self.store(), || async {
             Ok((self.record(lane, &row.key, &work, &verdict).await?, ()))
@@ -244,11 +203,8 @@ impl Orchestrator {
         let Row { value: mut queue, expect, .. } =
             lane.table().get_or_default(self.store(), subject).await?;
         if queue.holder.as_ref() != Some(&self.settings.name) || queue.work.front() != Some(work) {
-            return Ok(match work {
-                // A newer signal is already dealt with, and our older reading may have undone that.
-                Work::Signal(signal) if expect == Expect::Absent => vec![signal.clone().write()],
-                Work::Signal(_) | Work::Command { .. } => Vec::new(),
-            });
+            // A newer signal has replaced this one, or the lease ran out.
+            return Ok(Vec::new());
         }
 
         let mut writes = Vec::new();
@@ -268,28 +224,6 @@ impl Orchestrator {
             lane.table().put(subject, &queue, expect)
         });
         Ok(writes)
-    }
-
-    async fn perform(&self, work: &Work) -> PortResult<()> {
-        let (key, id, command) = match work {
-            Work::Signal(Signal::Ticket(ticket)) => return self.sync_ticket(ticket).await,
-            Work::Signal(Signal::PullRequest(key)) => return self.sync_pull_request(key).await,
-            Work::Command { issue, id, command } => (issue, id, command),
-        };
-        let Some(issue) = self.issue(key).await? else { return Ok(()) };
-        match command {
-            Command::StartTask(attempt) => self.start_task(&issue, attempt).await,
-            Command::StopTask(attempt) => self.dismiss(attempt).await,
-            Command::PublishPullRequest => self.publish(&issue).await,
-            Command::CheckPullRequest => self.sync_pull_request(key).await,
-            Command::RerunCi { head, run } => {
-                self.forge(&issue.target.repo)?.rerun_ci(&issue, head, run).await
-            }
-            Command::ShowStatus => self.tracker(&issue.ticket.tracker)?.show_status(&issue).await,
-            Command::Announce(notice) => {
-                self.tracker(&issue.ticket.tracker)?.announce(&issue, id, notice).await
-            }
-        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Starts and ends workers.
 
-use lightsout_core::protocol::{Checkout, Failure, FailureKind, Outcome, Remote, Report, Stage};
+use lightsout_core::protocol::{
+    Brief, Checkout, Failure, FailureKind, Outcome, Remote, Report, Stage,
+};
+use lightsout_core::role::Step;
 use lightsout_core::{AttemptId, CommitSha, Departure, Event, Issue, Secret, Spend, Target};
 
 use crate::ports::{Expect, PortError, PortResult};
@@ -26,7 +29,9 @@ impl Orchestrator {
             RepoSettings::load(&forge.settings_files(repo, &commit).await?).map_err(|mistake| {
                 PortError::Refused(format!("{mistake}\nMend it and commit to {base}."))
             })?;
-        for model in settings.roles.values().flat_map(|role| role.models()) {
+        // Triage is left out: if it cannot run, comments are taken as instructions.
+        let essential = settings.roles.values().filter(|role| role.step != Step::Triage);
+        for model in essential.flat_map(|role| role.models()) {
             self.ports.models.resolve(model)?;
         }
         Ok((commit, settings))
@@ -35,17 +40,24 @@ impl Orchestrator {
     pub(crate) async fn start_task(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<()> {
         let Err(error) = self.launch(issue, attempt).await else { return Ok(()) };
         // Retrying from here would hold the slot. The flow knows how to wait without one.
+        self.ports.launcher.remove(attempt).await?;
+        self.fail(attempt, Stage::Launch, &error).await
+    }
+
+    /// Ends an attempt for which the orchestrator could not do its own part.
+    pub(crate) async fn fail(
+        &self,
+        attempt: &AttemptId,
+        stage: Stage,
+        error: &PortError,
+    ) -> PortResult<()> {
         let kind = match error {
             PortError::Refused(_) => FailureKind::Setup,
             PortError::Unavailable(_) | PortError::Throttled(_) => FailureKind::Outage,
         };
-        let outcome =
-            Outcome::Failed(Failure { stage: Stage::Launch, kind, message: error.to_string() });
-        self.ports.launcher.remove(attempt).await?;
+        let outcome = Outcome::Failed(Failure { stage, kind, message: error.to_string() });
         let report = Box::new(Report { spend: self.spend_of(attempt).await?, outcome });
-        let _ =
-            self.apply(&issue.key, Event::Reported { attempt: attempt.clone(), report }).await?;
-        Ok(())
+        self.tell(&attempt.task.issue, Event::Reported { attempt: attempt.clone(), report }).await
     }
 
     async fn launch(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<()> {
@@ -80,12 +92,14 @@ impl Orchestrator {
     async fn brief(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<Option<Briefing>> {
         let Target { repo, base: base_ref, .. } = &issue.target;
         let (base, mut settings) = self.read_base(&issue.target).await?;
-        let head = self.forge(repo)?.branch_head(repo, &issue.key.branch()).await?;
-        let _ = self
-            .apply(&issue.key, Event::BranchSeen { expected: issue.head.clone(), head })
-            .await?;
-
         let Some(task) = issue.live_task(attempt) else { return Ok(None) };
+        let mut files = Vec::new();
+        if task.step != Step::Triage {
+            files = self.fetch_attachments(issue).await?;
+            let head = self.forge(repo)?.branch_head(repo, &issue.key.branch()).await?;
+            self.tell(&issue.key, Event::BranchSeen { expected: issue.head.clone(), head }).await?;
+        }
+
         let reviewers = settings.reviewers();
         let mut role = settings.roles.remove(&task.role).ok_or_else(|| {
             let name = &task.role;
@@ -100,8 +114,9 @@ impl Orchestrator {
             model,
             reviewers,
         };
+        let attachments = issue.brief.attachments.clone();
         let Ok(issue) = self.apply(&issue.key, launching).await? else { return Ok(None) };
-        let (Some(order), Some(allowance)) = (issue.phase.order(), task.allowance()) else {
+        let (Some(duty), Some(allowance)) = (issue.duty(task), task.allowance()) else {
             return Ok(None);
         };
 
@@ -110,8 +125,9 @@ impl Orchestrator {
         role.max_budget = role.max_budget.min(limits.usd_per_task);
         role.timeout = role.timeout.min(limits.time_per_task);
         Ok(Some(Briefing {
-            brief: issue.brief.clone(),
-            duty: issue.duty(order),
+            brief: Brief { attachments, ..issue.brief.clone() },
+            files,
+            duty,
             config: settings.config,
             checkout: Checkout {
                 // Credentials are never stored. The claim fills them in.
@@ -140,8 +156,7 @@ impl Orchestrator {
         let (spend, last_seen) =
             record.map(|row| (row.value.spend, row.value.last_seen)).unwrap_or_default();
         let gone = Event::WorkerGone { attempt: attempt.clone(), spend, last_seen, cause };
-        let _ = self.apply(&attempt.task.issue, gone).await?;
-        Ok(())
+        self.tell(&attempt.task.issue, gone).await
     }
 
     pub(crate) async fn spend_of(&self, attempt: &AttemptId) -> PortResult<Spend> {

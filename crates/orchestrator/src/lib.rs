@@ -6,10 +6,12 @@
 
 mod admission;
 mod apply;
+mod attachments;
 mod dead_letters;
 mod drive;
 mod jobs;
 mod launch;
+mod perform;
 pub mod ports;
 mod queries;
 mod repo_settings;
@@ -18,19 +20,24 @@ mod sync;
 pub mod table;
 mod tables;
 mod task_api;
+mod watch;
+mod work;
 
 use std::sync::Arc;
 
-use lightsout_core::{IssueKey, Limits, TicketRef, Timestamp};
-use tokio::sync::watch;
+use lightsout_core::routing::Route;
+use lightsout_core::{IssueKey, Limits, Redactor, TicketRef, Timestamp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch::{Receiver, Sender};
 
 pub use self::dead_letters::DeadLetter;
-pub use self::jobs::{Lane, Signal, Work};
-use self::ports::{Blobs, Clock, Forge, Launcher, Models, PortError, Store, Tracker};
+use self::ports::{Blobs, Clock, Forge, Launcher, Models, PortError, Source, Store, Tracker};
 pub use self::queries::{LogBatch, Status};
 pub use self::repo_settings::RepoSettings;
 pub use self::tables::HistoryEntry;
 pub use self::task_api::TaskApiError;
+pub use self::work::{Focus, Lane, Signal, Work};
 
 /// Everything outside the orchestrator.
 pub struct Ports {
@@ -38,11 +45,13 @@ pub struct Ports {
     pub blobs: Arc<dyn Blobs>,
     pub trackers: Vec<Arc<dyn Tracker>>,
     pub forges: Vec<Arc<dyn Forge>>,
+    pub sources: Vec<Arc<dyn Source>>,
     pub launcher: Arc<dyn Launcher>,
     pub models: Arc<dyn Models>,
     pub clock: Arc<dyn Clock>,
 }
 
+#[derive(Default)]
 pub struct Settings {
     /// Names this orchestrator's leases. No two that share a store may have one name at one time;
     /// one that restarts under its old name takes its leases back without waiting.
@@ -50,6 +59,12 @@ pub struct Settings {
     pub limits: Limits,
     /// Hosts that sandboxes may always reach.
     pub allowed_hosts: Vec<String>,
+    /// The repositories in which a tracker's issues may be built.
+    pub routes: Vec<Route>,
+    /// The bots whose comments are heard.
+    pub bots: Vec<String>,
+    /// Knows the operator's secrets.
+    pub redactor: Redactor,
 }
 
 /// The issues for which a step acts.
@@ -65,12 +80,12 @@ pub struct Orchestrator {
     settings: Settings,
     started_at: Timestamp,
     /// Marked after every commit that may have made work for a step.
-    changes: watch::Sender<()>,
+    changes: Sender<()>,
 }
 
 impl Orchestrator {
     pub fn new(ports: Ports, settings: Settings) -> Self {
-        Self { started_at: ports.clock.now(), ports, settings, changes: watch::Sender::new(()) }
+        Self { started_at: ports.clock.now(), ports, settings, changes: Sender::new(()) }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -78,8 +93,16 @@ impl Orchestrator {
     }
 
     /// Wakes when this orchestrator has changed something.
-    pub fn changes(&self) -> watch::Receiver<()> {
+    pub fn changes(&self) -> Receiver<()> {
         self.changes.subscribe()
+    }
+
+    pub fn routes(&self) -> &[Route] {
+        &self.settings.routes
+    }
+
+    fn redacted<T: Serialize + DeserializeOwned>(&self, value: &T) -> T {
+        self.settings.redactor.redact_all(value).expect("redaction keeps the shape of plain data")
     }
 
     fn now(&self) -> Timestamp {

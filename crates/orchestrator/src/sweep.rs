@@ -34,7 +34,7 @@ impl Orchestrator {
 
         let deadlines = DEADLINES.list(self.store(), "", "", DEADLINES_PER_SWEEP).await?;
         for due in deadlines.iter().take_while(|row| row.value.at <= self.now()) {
-            let _ = self.apply(&due.value.issue, Event::DeadlinePassed).await?;
+            self.tell(&due.value.issue, Event::DeadlinePassed).await?;
         }
         Ok(())
     }

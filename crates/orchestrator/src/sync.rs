@@ -1,56 +1,249 @@
 //! Reads a tracker or forge as it stands, and turns what it finds into events.
 
-use lightsout_core::{Event, Issue, IssueKey, Phase, TicketRef};
+use lightsout_core::protocol::MAX_ATTACHMENTS;
+use lightsout_core::routing::{Route, route};
+use lightsout_core::{
+    Event, HandOver, Ignored, Issue, IssueKey, Phase, Place, Remark, Target, TicketRef,
+};
 
-use crate::Orchestrator;
-use crate::ports::{Ci, PortResult, PullRequestState, Ticket};
+use crate::ports::{
+    Ci, Comment, Destination, Handing, PortError, PortResult, PullRequestState, Standing, Ticket,
+};
+use crate::tables::{BY_NAME, ticket_name};
+use crate::{Orchestrator, Signal};
 
 impl Orchestrator {
     pub(crate) async fn sync_ticket(&self, source: &TicketRef) -> PortResult<()> {
-        let Some(ticket) = self.tracker(&source.tracker)?.ticket(&source.id).await? else {
-            return Ok(());
+        // By the tracker's id, because an issue's key there can change when it is moved.
+        let known = match BY_NAME.get(self.store(), &ticket_name(source)).await? {
+            Some(row) => self.issue(&row.value).await?,
+            None => None,
         };
-        let Ticket { key, title, body, target, open_blockers } = ticket;
-        let unseen = Issue::new(key.clone(), source.clone(), target);
-        let events = [
-            Event::HandedOver {
-                title: title.clone(),
-                body: body.clone(),
-                open_blockers: open_blockers.clone(),
-            },
-            Event::BlockersChanged { open: open_blockers },
-            Event::Edited { title, body },
-        ];
-        for event in events {
-            let _ = self.apply_with(&key, Some(&unseen), |_, _| Ok(event.clone())).await?;
+        let ticket = self.tracker(&source.tracker)?.ticket(&source.id).await?;
+        let handing = ticket.as_ref().and_then(|ticket| ticket.hand_over.clone());
+        match (ticket, handing, known) {
+            (Some(ticket), Some(handing), known) => {
+                self.take_in(source, ticket, handing, known).await
+            }
+            (ticket, _, known) => {
+                if let Some(issue) = known.filter(|issue| issue.hand_over.is_some()) {
+                    self.withdraw(&issue).await?;
+                }
+                match ticket {
+                    Some(ticket) => self.wake_issues_blocked_by(&ticket.key).await,
+                    None => Ok(()),
+                }
+            }
         }
-        Ok(())
     }
 
-    pub(crate) async fn sync_pull_request(&self, key: &IssueKey) -> PortResult<()> {
-        let Some(issue) = self.issue(key).await? else { return Ok(()) };
-        let Some(pull_request) =
-            issue.pull_request.as_ref().filter(|_| issue.phase != Phase::Merged)
+    async fn withdraw(&self, issue: &Issue) -> PortResult<()> {
+        // A merge often closes the issue too, and should not read as a cancellation.
+        if issue.live_tasks().next().is_none() {
+            let _ = self.sync_pull_request(&issue.key).await;
+        }
+        self.apply_reading(issue, vec![Event::Withdrawn], Signal::Ticket(issue.ticket.clone()))
+            .await
+    }
+
+    async fn take_in(
+        &self,
+        source: &TicketRef,
+        ticket: Ticket,
+        handing: Handing,
+        known: Option<Issue>,
+    ) -> PortResult<()> {
+        if !ticket.text_is_vouched_for && known.is_none() {
+            return Ok(());
+        }
+        let Ticket {
+            url, title, body, destination, open_blockers, comments, mut attachments, ..
+        } = ticket;
+        attachments.truncate(MAX_ATTACHMENTS);
+        let (earlier, later): (Vec<_>, Vec<_>) =
+            comments.into_iter().partition(|comment| comment.at < handing.at);
+        let (mut discussion, mut remarks) = (self.remarks(earlier), self.remarks(later));
+
+        let needs_target =
+            known.as_ref().is_none_or(|issue| issue.phase == Phase::AwaitingRepository);
+        let asked = if known.is_some() { &remarks[..] } else { &[] };
+        let routing =
+            if needs_target { Some(self.choose_target(destination, asked).await?) } else { None };
+        let repo_choices = routing.as_ref().map(|(_, choices)| choices.clone()).unwrap_or_default();
+        let routed = routing
+            .as_ref()
+            .filter(|(_, choices)| choices.is_empty())
+            .map(|(target, _)| Event::Routed(target.clone()));
+        let Some(issue) =
+            known.or(routing.map(|(target, _)| Issue::new(ticket.key, source.clone(), target)))
         else {
             return Ok(());
         };
-        let forge = self.forge(&issue.target.repo)?;
+        if issue.phase != Phase::New {
+            remarks.splice(..0, discussion.drain(..));
+        }
 
-        let event = match forge.pull_request_state(&issue, pull_request).await? {
-            PullRequestState::Merged => Event::Merged,
-            PullRequestState::Closed => Event::Closed,
-            PullRequestState::Open { head } if issue.head.as_ref() != Some(&head) => {
-                Event::BranchSeen { expected: issue.head.clone(), head: Some(head) }
-            }
-            PullRequestState::Open { .. } if !issue.phase.is_judging_head() => return Ok(()),
-            PullRequestState::Open { head } => match forge.ci(&issue, &head).await? {
-                Ci::Pending => return Ok(()),
-                Ci::Finished(result) => Event::CiFinished { head, result },
-                Ci::Red(run) => Event::CiFailed { head, run },
-            },
+        let hand_over = Event::HandedOver(HandOver {
+            id: handing.id,
+            url,
+            title: title.clone(),
+            body: body.clone(),
+            attachments: attachments.clone(),
+            discussion,
+            open_blockers: open_blockers.clone(),
+            repo_choices,
+        });
+        let mut events = vec![hand_over, Event::BlockersChanged { open: open_blockers }];
+        events.extend(routed);
+        if ticket.text_is_vouched_for {
+            events.extend([Event::Attached(attachments), Event::Edited { title, body }]);
+        }
+        events.extend(
+            remarks
+                .into_iter()
+                .filter(|remark| !issue.heard.contains(&remark.id))
+                .map(Event::Commented),
+        );
+
+        if self.issue(&issue.key).await?.is_some_and(|other| other.ticket != *source) {
+            return Err(PortError::Refused(format!(
+                "two different issues have the key {}; give one of their repositories another `key` in lightsout.toml",
+                issue.key
+            )));
+        }
+        self.apply_reading(&issue, events, Signal::Ticket(source.clone())).await
+    }
+
+    /// Applies what was found by a reading that began while the issue was `before`. If another
+    /// reading got in meanwhile, this may be the older one, so it is dropped and made `again`.
+    async fn apply_reading(
+        &self,
+        before: &Issue,
+        events: Vec<Event>,
+        again: Signal,
+    ) -> PortResult<()> {
+        let mirrored = |issue: &Issue| {
+            let Issue { hand_over, brief, open_blockers, pull_request, phase, .. } = issue.clone();
+            (
+                hand_over,
+                brief.title,
+                brief.body,
+                open_blockers,
+                pull_request,
+                matches!(phase, Phase::Closed { .. }),
+            )
         };
-        let _ = self.apply(key, event).await?;
-        Ok(())
+        let applied = self.commit_events(&before.key, Some(before), |now, _| {
+            if mirrored(now) == mirrored(before) {
+                Ok(events.clone())
+            } else {
+                Err(Ignored::Overtaken)
+            }
+        });
+        match applied.await? {
+            Err(Ignored::Overtaken) => self.receive(vec![again]).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// The target, or a guess together with the names among which a person must choose.
+    async fn choose_target(
+        &self,
+        destination: Destination,
+        answers: &[Remark],
+    ) -> PortResult<(Target, Vec<String>)> {
+        let clues = match destination {
+            Destination::Known(target) => return Ok((target, Vec::new())),
+            Destination::Clues(clues) => clues,
+        };
+        let answers: Vec<_> = answers
+            .iter()
+            .filter(|remark| !remark.by_bot)
+            .map(|remark| remark.text.as_str())
+            .collect();
+        let target = |route: &Route, base| Target {
+            repo: route.repo.clone(),
+            base,
+            flow: route.flow,
+            auto_ready: route.auto_ready,
+        };
+        match route(&self.settings.routes, &clues, &answers) {
+            Ok(route @ Route { base: Some(base), .. }) => {
+                Ok((target(route, base.clone()), Vec::new()))
+            }
+            Ok(route) => Ok((
+                target(route, self.forge(&route.repo)?.default_branch(&route.repo).await?),
+                Vec::new(),
+            )),
+            Err(choices) => {
+                let none_listed = || {
+                    PortError::Refused(
+                        "no repository is listed; add a [[repo]] to lightsout.toml".to_owned(),
+                    )
+                };
+                let guess = target(choices.first().ok_or_else(none_listed)?, String::new());
+                Ok((guess, choices.iter().map(|route| route.name()).collect()))
+            }
+        }
+    }
+
+    /// Keeps the comments of those who may instruct the factory. The rest never reach a model.
+    fn remarks(&self, comments: Vec<Comment>) -> Vec<Remark> {
+        let plain = |name: &str| name.trim_end_matches("[bot]").to_lowercase();
+        let remark = |Comment { id, author, standing, text, place, .. }| {
+            let by_bot = self.settings.bots.iter().any(|bot| plain(bot) == plain(&author));
+            // An outsider could take the name of a listed bot, less its suffix.
+            let heard = standing == Standing::Member || by_bot && standing == Standing::Bot;
+            let side = if place == Place::Issue { "issue" } else { "pull" };
+            heard.then(|| Remark { id: format!("{side}/{id}"), author, by_bot, text, place })
+        };
+        comments.into_iter().filter_map(remark).collect()
+    }
+
+    pub(crate) async fn sync_pull_request(&self, key: &IssueKey) -> PortResult<()> {
+        let Some(issue) = self.issue(key).await?.filter(|issue| issue.phase != Phase::Merged)
+        else {
+            return Ok(());
+        };
+        let Some(pull_request) = &issue.pull_request else { return Ok(()) };
+        let (forge, again) = (self.forge(&issue.target.repo)?, Signal::PullRequest(key.clone()));
+
+        let (head, conflicts_with, comments) =
+            match forge.pull_request_state(&issue, pull_request).await? {
+                PullRequestState::Open { head, conflicts_with, comments } => {
+                    (head, conflicts_with, comments)
+                }
+                PullRequestState::Merged => {
+                    return self.apply_reading(&issue, vec![Event::Merged], again).await;
+                }
+                PullRequestState::Closed => {
+                    return self.apply_reading(&issue, vec![Event::Closed], again).await;
+                }
+            };
+        let mut events = vec![
+            Event::Reopened,
+            Event::BranchSeen { expected: issue.head.clone(), head: Some(head.clone()) },
+        ];
+        // A forge runs no CI on what it cannot merge, so the conflict comes first.
+        events.extend(conflicts_with.map(|base| Event::Conflicted { head: head.clone(), base }));
+        events.extend(
+            self.remarks(comments)
+                .into_iter()
+                .filter(|remark| !issue.heard.contains(&remark.id))
+                .map(Event::Commented),
+        );
+        self.apply_reading(&issue, events, again).await?;
+
+        let judging = self
+            .issue(key)
+            .await?
+            .filter(|issue| issue.phase.is_judging_head() && issue.head.as_ref() == Some(&head));
+        let Some(issue) = judging else { return Ok(()) };
+        match forge.ci(&issue, &head).await? {
+            Ci::Pending => Ok(()),
+            Ci::Finished(result) => self.tell(key, Event::CiFinished { head, result }).await,
+            Ci::Red(run) => self.tell(key, Event::CiFailed { head, run }).await,
+        }
     }
 
     pub(crate) async fn publish(&self, issue: &Issue) -> PortResult<()> {
@@ -58,7 +251,6 @@ impl Orchestrator {
             return Ok(());
         }
         let pull_request = self.forge(&issue.target.repo)?.publish(issue).await?;
-        let _ = self.apply(&issue.key, Event::PullRequestOpened(pull_request)).await?;
-        Ok(())
+        self.tell(&issue.key, Event::PullRequestOpened(pull_request)).await
     }
 }

@@ -1,11 +1,14 @@
 //! What the orchestrator keeps in the store.
 
 use lightsout_core::protocol::{Brief, Checkout, Duty};
-use lightsout_core::role::Role;
+use lightsout_core::role::{Role, Step};
 use lightsout_core::settings::RepoConfig;
-use lightsout_core::{Event, Floor, Issue, IssueKey, Phase, Spend, Timestamp, Usd};
+use lightsout_core::{
+    CommitSha, Event, Floor, Issue, IssueKey, Phase, Spend, TicketRef, Timestamp, Usd,
+};
 use serde::{Deserialize, Serialize};
 
+use crate::attachments::StoredFile;
 use crate::ports::{Expect, Write};
 use crate::table::Table;
 
@@ -23,6 +26,16 @@ pub(crate) const BRIEFINGS: Table<Briefing> = Table::new("briefings");
 
 /// Index: issues that want a slot, oldest first.
 pub(crate) const QUEUE: Table<Listing> = Table::new("queue");
+/// Index: issues that want triage, oldest first.
+pub(crate) const TRIAGE_QUEUE: Table<Listing> = Table::new("triage_queue");
+/// Index: issues by [`ticket_name`] and by [`pull_name`].
+pub(crate) const BY_NAME: Table<IssueKey> = Table::new("by_name");
+/// Index: issues that are not over, by repository.
+pub(crate) const WATCHED: Table<Watch> = Table::new("watched");
+/// Index: those of them that wait for CI.
+pub(crate) const AWAITING_CI: Table<IssueKey> = Table::new("awaiting_ci");
+/// Index: those of them that have blockers, by blocker.
+pub(crate) const BLOCKED: Table<TicketRef> = Table::new("blocked");
 /// Index: issues with a deadline, soonest first.
 pub(crate) const DEADLINES: Table<Listing> = Table::new("deadlines");
 /// Index: all issues, newest first.
@@ -59,6 +72,7 @@ pub(crate) struct Attempt {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Briefing {
     pub(crate) brief: Brief,
+    pub(crate) files: Vec<StoredFile>,
     pub(crate) duty: Duty,
     pub(crate) role: Role,
     pub(crate) config: RepoConfig,
@@ -72,6 +86,22 @@ pub(crate) struct Listing {
     pub(crate) issue: IssueKey,
     pub(crate) repo: String,
     pub(crate) at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Watch {
+    pub(crate) issue: IssueKey,
+    pub(crate) ticket: TicketRef,
+    pub(crate) base: String,
+    pub(crate) head: Option<CommitSha>,
+}
+
+pub(crate) fn ticket_name(ticket: &TicketRef) -> String {
+    format!("ticket/{}/{}", ticket.tracker, ticket.id)
+}
+
+pub(crate) fn pull_name(repo: &str, id: &str) -> String {
+    format!("pull/{repo} {id}")
 }
 
 pub(crate) fn history_key(issue: &IssueKey, number: u64) -> String {
@@ -88,20 +118,36 @@ pub(crate) fn reindex(before: &Issue, after: &Issue) -> Vec<Write> {
 }
 
 fn listings(issue: &Issue) -> Vec<Write> {
-    let listing = |table: &Table<Listing>, rank: u64, at: Timestamp| {
+    let Issue { key, ticket, target, phase, handed_over_at: since, .. } = issue;
+    if *phase == Phase::New {
+        return Vec::new();
+    }
+    let ranked = |table: &Table<Listing>, rank: u64, at: Timestamp| {
+        let listing = Listing { issue: key.clone(), repo: target.repo.clone(), at };
         // Right-aligned, so that LO-9 stays before LO-10 within one millisecond.
-        let key = format!("{rank:020}/{:>24}", issue.key);
-        let listing = Listing { issue: issue.key.clone(), repo: issue.target.repo.clone(), at };
-        table.put(&key, &listing, Expect::Anything)
+        table.put(&format!("{rank:020}/{key:>24}"), &listing, Expect::Anything)
     };
-    let since = issue.handed_over_at;
-    let queued = matches!(issue.phase, Phase::Queued { .. });
-    [
-        (issue.phase != Phase::New).then(|| listing(&NEWEST, u64::MAX - since.0, since)),
-        queued.then(|| listing(&QUEUE, since.0, since)),
-        issue.deadline().map(|deadline| listing(&DEADLINES, deadline.0, deadline)),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let named = |name: String| BY_NAME.put(&name, key, Expect::Anything);
+
+    let mut writes = vec![ranked(&NEWEST, u64::MAX - since.0, *since), named(ticket_name(ticket))];
+    writes.extend(issue.pull_request.iter().map(|pull| named(pull_name(&target.repo, &pull.id))));
+    writes.extend(issue.deadline().map(|deadline| ranked(&DEADLINES, deadline.0, deadline)));
+    writes.extend(issue.next_order().ok().map(|order| {
+        ranked(if order.step == Step::Triage { &TRIAGE_QUEUE } else { &QUEUE }, since.0, *since)
+    }));
+    if matches!(phase, Phase::AwaitingCi { .. }) {
+        writes.push(AWAITING_CI.put(key.as_str(), key, Expect::Anything));
+    }
+    if !phase.is_over() {
+        let watch = Watch {
+            issue: key.clone(),
+            ticket: ticket.clone(),
+            base: target.base.clone(),
+            head: issue.head.clone(),
+        };
+        writes.push(WATCHED.put(&format!("{} {key}", target.repo), &watch, Expect::Anything));
+        let blocked = |blocker| BLOCKED.put(&format!("{blocker} {key}"), ticket, Expect::Anything);
+        writes.extend(issue.open_blockers.iter().map(blocked));
+    }
+    writes
 }

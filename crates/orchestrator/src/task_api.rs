@@ -1,10 +1,13 @@
 //! The orchestrator's side of the workers' protocol: claim, progress, grant, result.
 
+use std::time::Duration;
+
 use lightsout_core::protocol::{
-    Assignment, Checkout, Claim, Grant, Network, Progress, PushRequest, Report,
+    Assignment, Checkout, Claim, Duty, Grant, Network, Progress, PushRequest, Remote, Report, Stage,
 };
 use lightsout_core::{AttemptId, Event, Ignored, Issue, Secret};
 use sha2::{Digest, Sha256};
+use tokio::time::timeout;
 
 use crate::Orchestrator;
 use crate::ports::{Access, PortError};
@@ -14,6 +17,8 @@ use crate::tables::{ATTEMPTS, Attempt, BRIEFINGS};
 
 /// An attempt's transcript is cut off here. The task itself goes on.
 const MAX_LOG_BYTES: usize = 32 * 1024 * 1024;
+
+const TRACKER_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum TaskApiError {
@@ -58,7 +63,10 @@ impl Orchestrator {
         let issue = self.still_wanted(&claim.attempt).await?;
         let briefing = BRIEFINGS.get(self.store(), &key).await?.ok_or(Ignored::StaleAttempt)?.value;
         let forge = self.forge(&issue.target.repo)?;
-        let remote = forge.remote(&issue.target.repo, Access::Read).await?;
+        let remote = match briefing.duty {
+            Duty::Triage { .. } => briefing.checkout.remote.clone(),
+            _ => self.credentials(&claim.attempt, &issue.target.repo, Access::Read).await?,
+        };
         let models = briefing
             .role
             .models()
@@ -67,6 +75,7 @@ impl Orchestrator {
             token,
             models: models.collect::<Result<_, PortError>>()?,
             brief: briefing.brief,
+            files: self.load_attachments(briefing.files).await?,
             duty: briefing.duty,
             role: briefing.role,
             checkout: Checkout { remote, ..briefing.checkout },
@@ -110,10 +119,47 @@ impl Orchestrator {
     pub async fn grant(&self, token: &Secret, push: PushRequest) -> Result<Grant, TaskApiError> {
         let (attempt, _) = self.authenticate(token).await?;
         let key = attempt.task.issue.clone();
-        // The forge may know of a merge or a close that no webhook has brought yet.
-        self.sync_pull_request(&key).await?;
-        let repo = self.apply(&key, Event::PushRequested { attempt, push }).await??.target.repo;
-        Ok(Grant { remote: self.forge(&repo)?.remote(&repo, Access::Write).await? })
+        // Tracker and forge may know of a stop, a merge or a close that no webhook has brought yet.
+        // A tracker that is down must not hold the push back, so that one is only worth a try.
+        let ticket = self.still_wanted(&attempt).await?.ticket;
+        let _ = timeout(TRACKER_PATIENCE, self.sync_ticket(&ticket)).await;
+        if let Err(error) = self.sync_pull_request(&key).await {
+            return Err(self.give_up_if_refused(&attempt, Stage::Push, error).await);
+        }
+        let repo = self
+            .apply(&key, Event::PushRequested { attempt: attempt.clone(), push })
+            .await??
+            .target
+            .repo;
+        Ok(Grant { remote: self.credentials(&attempt, &repo, Access::Write).await? })
+    }
+
+    async fn credentials(
+        &self,
+        attempt: &AttemptId,
+        repo: &str,
+        access: Access,
+    ) -> Result<Remote, TaskApiError> {
+        let stage = if access == Access::Read { Stage::Checkout } else { Stage::Push };
+        match self.forge(repo)?.remote(repo, access).await {
+            Ok(remote) => Ok(remote),
+            Err(error) => Err(self.give_up_if_refused(attempt, stage, error).await),
+        }
+    }
+
+    /// A missing permission is a broken setup. Left to the worker, it would look like a crash.
+    async fn give_up_if_refused(
+        &self,
+        attempt: &AttemptId,
+        stage: Stage,
+        error: PortError,
+    ) -> TaskApiError {
+        match &error {
+            PortError::Refused(_) => {
+                self.fail(attempt, stage, &error).await.err().unwrap_or(error).into()
+            }
+            PortError::Unavailable(_) | PortError::Throttled(_) => error.into(),
+        }
     }
 
     pub async fn report(&self, token: &Secret, report: Report) -> Result<(), TaskApiError> {

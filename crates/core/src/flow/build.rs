@@ -1,33 +1,52 @@
 //! What follows a build: CI, or a dispute.
 
 use super::{Next, queued};
-use crate::output::{ACCEPTANCE, CheckStatus, Dispute, DisputeKind};
-use crate::protocol::{Build, Feedback, Spec};
+use crate::output::{ACCEPTANCE, Check, CheckStatus, Dispute, DisputeKind, Evidence};
+use crate::protocol::{Build, Feedback};
 use crate::role::Step;
-use crate::{Escalation, Order};
-
-pub(super) fn vet(build: &Build, spec: Option<&Spec>) -> Result<(), &'static str> {
-    let expects_acceptance = spec.is_some_and(|spec| spec.output.acceptance_command.is_some());
-    let accepted = (build.evidence.checks.iter())
-        .any(|check| check.name == ACCEPTANCE && check.status == CheckStatus::Passed);
-    if !build.output.disputes.is_empty() {
-        Ok(())
-    } else if build.evidence.status() == CheckStatus::Failed {
-        Err("a check fails, and nothing is disputed")
-    } else if expects_acceptance && !accepted {
-        Err("the acceptance tests were not seen to pass")
-    } else {
-        Ok(())
-    }
-}
+use crate::{CommitSha, Escalation, Order, Task};
 
 impl Next<'_> {
-    pub(super) fn on_implemented(&mut self, build: Build, superseded: bool) {
-        let disputes = build.output.disputes.clone();
-        self.pushed(build.head.clone());
-        self.issue.build = Some(build);
+    pub(super) fn vet_evidence(&self, evidence: &Evidence) -> Result<(), &'static str> {
+        let has_acceptance =
+            self.issue.spec.as_ref().is_some_and(|spec| spec.output.acceptance_command.is_some());
+        let accepts =
+            |check: &Check| check.name == ACCEPTANCE && check.status == CheckStatus::Passed;
+        if evidence.status() == CheckStatus::Failed {
+            Err("a check fails, and nothing is disputed")
+        } else if has_acceptance && !evidence.checks.iter().any(accepts) {
+            Err("the acceptance tests were not seen to pass")
+        } else {
+            Ok(())
+        }
+    }
 
-        if superseded {
+    pub(super) fn on_implemented(&mut self, task: &Task, build: Build) {
+        self.pushed(build.head.clone());
+        let reply = match build.output.disputes.first() {
+            Some(dispute) => format!(
+                "The implementer disputes the {} \"{}\": {}",
+                dispute.kind, dispute.subject, dispute.reason
+            ),
+            None => format!("Worked on in {}. {}", build.head, build.output.summary),
+        };
+        self.settle_requests(task, &reply);
+        self.after_build(task, build);
+    }
+
+    /// The base was merged in and nothing else changed, so the account of the change still holds.
+    pub(super) fn on_caught_up(&mut self, task: &Task, head: CommitSha, evidence: Evidence) {
+        self.pushed(head.clone());
+        if let Some(mut build) = self.issue.build.take() {
+            build.output.disputes.clear();
+            self.after_build(task, Build { head, evidence, ..build });
+        }
+    }
+
+    fn after_build(&mut self, task: &Task, build: Build) {
+        let disputes = build.output.disputes.clone();
+        self.issue.build = Some(build);
+        if task.revision != self.issue.revision {
             self.queue(self.first_order());
         } else if disputes.is_empty() {
             self.await_ci();

@@ -1,105 +1,74 @@
-//! What people do: hand an issue over, change it, answer, stop it, start it again.
-
-use std::collections::BTreeSet;
+//! What a person can tell the factory to do, and what a change of instructions means.
 
 use super::{Handled, Next};
 use crate::protocol::Exchange;
 use crate::role::Step;
-use crate::{Flow, Ignored, Instruction, Order, Phase};
+use crate::{Flow, Ignored, Instruction, MAX_BRIEF_BYTES, Order, Phase};
 
 impl Next<'_> {
-    pub(super) fn on_handed_over(
-        &mut self,
-        title: String,
-        body: String,
-        open_blockers: BTreeSet<String>,
-    ) -> Handled {
-        self.issue.handed_over_at = self.ctx.now;
-        (self.issue.brief.title, self.issue.brief.body) = (title, body);
-        self.issue.open_blockers = open_blockers;
-        self.queue(self.first_order());
-        Ok(())
-    }
-
-    pub(super) fn on_edited(&mut self, title: String, body: String) -> Handled {
-        let brief = &mut self.issue.brief;
-        if brief.title == title && brief.body == body {
-            return Err(Ignored::NoChange);
-        }
-        (brief.title, brief.body) = (title, body);
-        self.revise()
-    }
-
-    pub(super) fn on_blockers_changed(&mut self, open: BTreeSet<String>) -> Handled {
-        if self.issue.open_blockers == open {
-            return Err(Ignored::NoChange);
-        }
-        self.issue.open_blockers = open;
-        // A running task finishes; the blocker holds back the one after it.
-        if let Phase::Blocked { order } | Phase::Queued { order, .. } = &self.issue.phase {
-            self.queue(order.clone());
-        }
-        Ok(())
-    }
-
+    /// Changes nothing if it returns an error.
     pub(super) fn on_instructed(&mut self, instruction: Instruction) -> Handled {
-        if self.issue.phase == Phase::Merged {
-            return Err(Ignored::Merged);
+        match (instruction, &self.issue.phase) {
+            (_, Phase::Merged) => return Err(Ignored::Merged),
+            (Instruction::Stop, phase) if phase.is_over() => return Err(Ignored::NoChange),
+            (Instruction::Answer(_) | Instruction::Ready, phase) if phase.is_over() => {
+                return Err(Ignored::Stopped);
+            }
+            (Instruction::Answer(answer), _) => return self.on_answer(answer),
+            (Instruction::Ready, _) => return self.on_ready(),
+            (Instruction::Stop, _) => self.end(|resume| Phase::Cancelled { resume }),
+            (Instruction::Restart, _) | (Instruction::Retry, Phase::Closed { .. }) => {
+                self.restart()
+            }
+            (Instruction::Retry, Phase::Escalated { .. } | Phase::Cancelled { .. }) => self.retry(),
+            (Instruction::Retry, Phase::Queued { order, outage: Some(_) }) => {
+                self.queue(order.clone())
+            }
+            (Instruction::Retry, _) => return Err(Ignored::NothingToRetry),
         }
-        match instruction {
-            Instruction::Answer(answer) => self.on_answer(answer),
-            Instruction::Ready => self.on_ready(),
-            Instruction::Stop => self.on_stop(),
-            Instruction::Retry => self.on_retry(),
-            Instruction::Restart => self.on_restart(),
-        }
+        Ok(())
     }
 
     fn on_answer(&mut self, answer: String) -> Handled {
-        if self.issue.phase.is_over() {
-            return Err(Ignored::Stopped);
-        }
         if answer.trim().is_empty() {
             return Err(Ignored::EmptyAnswer);
         }
-        let questions = self.issue.questions();
-        let settles_escalation =
-            !questions.is_empty() && matches!(self.issue.phase, Phase::Escalated { .. });
-        self.issue.brief.dialogue.push(Exchange { questions, answer });
-        if self.issue.brief.is_too_long() {
+        if self.issue.brief.size() + answer.len() > MAX_BRIEF_BYTES {
             return Err(Ignored::TooLong);
         }
+        let questions = self.issue.questions();
         // A ruling on a finding or a dispute goes straight to the role that is waiting for it.
-        if settles_escalation { self.on_retry() } else { self.revise() }
-    }
-
-    /// The instructions changed, so the work goes back to the first role that reads them.
-    fn revise(&mut self) -> Handled {
-        self.issue.revision += 1;
-        self.issue.failures = 0;
-        self.issue.tests_disputed = false;
-        let mut order = self.first_order();
-        if let Some(waiting) = self.issue.phase.order().filter(|waiting| waiting.step == order.step)
-        {
-            order = waiting.clone();
-        }
-        match &mut self.issue.phase {
-            Phase::Merged | Phase::Closed => return Err(Ignored::Stopped),
-            Phase::Cancelled { resume } => **resume = super::queued(order),
-            // A writer keeps its revision and its work; the new one is queued when it reports.
-            Phase::Working { order } if order.step != Step::Review => {}
-            _ => {
-                self.halt();
-                self.queue(order);
-            }
+        let is_ruling =
+            !questions.is_empty() && matches!(self.issue.phase, Phase::Escalated { .. });
+        self.issue.brief.dialogue.push(Exchange { questions, answer });
+        if is_ruling {
+            self.retry();
+        } else {
+            self.revise(true);
         }
         Ok(())
     }
 
-    fn on_ready(&mut self) -> Handled {
-        if self.issue.phase.is_over() {
-            return Err(Ignored::Stopped);
+    /// The instructions changed, so the work goes back to the first role that must see them.
+    pub(super) fn revise(&mut self, concerns_spec: bool) {
+        self.issue.revision += 1;
+        self.issue.spec_outdated |= concerns_spec;
+        self.issue.failures = 0;
+        self.issue.tests_disputed = false;
+        // A writer keeps its revision and its work. The new one is queued when it reports.
+        if !matches!(&self.issue.phase, Phase::Working { order } if order.step != Step::Review) {
+            let waiting = self.halt().order().cloned();
+            self.queue(waiting.map_or(self.first_order(), |order| self.revised(order)));
         }
+    }
+
+    /// What becomes of unfinished work under a new revision. It keeps its feedback where it can.
+    pub(super) fn revised(&self, order: Order) -> Order {
+        let first = self.first_order();
+        if order.step == first.step || order.step == Step::Spec { order } else { first }
+    }
+
+    fn on_ready(&mut self) -> Handled {
         if self.issue.cleared_to_build || self.issue.target.flow == Flow::Quick {
             return Err(Ignored::NoChange);
         }
@@ -111,33 +80,18 @@ impl Next<'_> {
         Ok(())
     }
 
-    fn on_stop(&mut self) -> Handled {
-        if self.issue.phase.is_over() {
-            return Err(Ignored::NoChange);
-        }
-        let resume = Box::new(self.halt());
-        self.issue.phase = Phase::Cancelled { resume };
-        Ok(())
+    fn retry(&mut self) {
+        self.issue.failures = 0;
+        let phase = self.halt();
+        self.resume(phase);
     }
 
-    fn on_retry(&mut self) -> Handled {
-        match &self.issue.phase {
-            Phase::Escalated { .. } | Phase::Cancelled { .. } => {
-                self.issue.failures = 0;
-                let phase = self.halt();
-                self.resume(phase);
-            }
-            Phase::Queued { order, outage: Some(_) } => self.queue(order.clone()),
-            Phase::Closed => return self.on_restart(),
-            _ => return Err(Ignored::NothingToRetry),
-        }
-        Ok(())
-    }
-
-    fn on_restart(&mut self) -> Handled {
-        if self.halt() == Phase::Closed {
+    pub(super) fn restart(&mut self) {
+        if matches!(self.issue.phase, Phase::Closed { .. }) {
             self.issue.pull_request = None;
+            self.issue.requests.clear();
         }
+        self.halt();
         let issue = &mut self.issue;
         issue.revision += 1;
         issue.failures = 0;
@@ -147,6 +101,5 @@ impl Next<'_> {
         (issue.spec, issue.build, issue.ci) = (None, None, None);
         issue.reviews.clear();
         self.queue(self.first_order());
-        Ok(())
     }
 }

@@ -5,8 +5,11 @@
 mod attempts;
 mod build;
 mod ci;
+mod failures;
+mod hand_over;
 mod instructions;
 mod pull_request;
+mod remarks;
 mod review;
 mod spec;
 
@@ -32,19 +35,17 @@ pub struct Decision {
 
 /// The issue's next state and what to do about it, or the reason why nothing changes.
 pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision, Ignored> {
-    if (issue.phase == Phase::New) != matches!(event, Event::HandedOver { .. }) {
-        return Err(if issue.phase == Phase::New {
-            Ignored::NotHandedOver
-        } else {
-            Ignored::NoChange
-        });
+    if issue.phase == Phase::New && !matches!(event, Event::HandedOver(_)) {
+        return Err(Ignored::NotHandedOver);
     }
 
     let mut next = Next { issue: issue.clone(), commands: Vec::new(), ctx };
     match event {
-        Event::HandedOver { title, body, open_blockers } => {
-            next.on_handed_over(title, body, open_blockers)
-        }
+        Event::HandedOver(hand_over) => next.on_handed_over(hand_over),
+        Event::Withdrawn => next.on_withdrawn(),
+        Event::Routed(target) => next.on_routed(target),
+        Event::Attached(attachments) => next.on_attached(attachments),
+        Event::Commented(remark) => next.on_commented(remark),
         Event::Edited { title, body } => next.on_edited(title, body),
         Event::BlockersChanged { open } => next.on_blockers_changed(open),
         Event::Instructed(instruction) => next.on_instructed(instruction),
@@ -61,13 +62,18 @@ pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision,
         Event::BranchSeen { expected, head } => next.on_branch_seen(expected.as_ref(), head),
         Event::CiFinished { head, result } => next.on_ci_finished(&head, result),
         Event::CiFailed { head, run } => next.on_ci_failed(head, run),
-        Event::Merged => next.on_pull_request_ended(Phase::Merged),
-        Event::Closed => next.on_pull_request_ended(Phase::Closed),
+        Event::Conflicted { head, base } => next.on_conflicted(head, base),
+        Event::Merged => next.on_merged(),
+        Event::Closed => next.on_closed(),
+        Event::Reopened => next.on_reopened(),
         Event::DeadlinePassed => next.on_deadline_passed(),
         Event::CommandFailed { command, cause } => next.on_command_failed(&command, cause),
     }?;
 
-    if next.issue.phase != issue.phase || next.issue.pull_request != issue.pull_request {
+    let shown = |issue: &Issue| {
+        (issue.phase.clone(), issue.pull_request.clone(), issue.open_blockers.clone())
+    };
+    if shown(&next.issue) != shown(issue) && !next.commands.contains(&Command::ShowStatus) {
         next.commands.push(Command::ShowStatus);
     }
     Ok(Decision { issue: next.issue, commands: next.commands })
@@ -83,17 +89,20 @@ struct Next<'a> {
 type Handled = Result<(), Ignored>;
 
 impl Next<'_> {
-    /// The task that reads the instructions first.
+    /// The first role that has not seen the latest instructions.
     fn first_order(&self) -> Order {
-        Order::new(match self.issue.target.flow {
-            Flow::Full => Step::Spec,
-            Flow::Quick => Step::Implement,
-        })
+        let Issue { target, spec, spec_outdated, .. } = &self.issue;
+        let needs_spec = target.flow == Flow::Full && (spec.is_none() || *spec_outdated);
+        Order::new(if needs_spec { Step::Spec } else { Step::Implement })
     }
 
     fn queue(&mut self, order: Order) {
         let cap = self.ctx.limits.usd_per_issue;
-        if self.issue.brief.is_too_long() {
+        if !self.issue.repo_choices.is_empty() {
+            self.commands
+                .push(Command::Announce(Notice::WhichRepository(self.issue.repo_choices.clone())));
+            self.issue.phase = Phase::AwaitingRepository;
+        } else if self.issue.brief.is_too_long() {
             self.escalate(Escalation::TooLong, queued(order));
         } else if self.issue.spend().cost >= cap {
             self.escalate(Escalation::IssueCapReached { cap }, queued(order));
@@ -104,79 +113,43 @@ impl Next<'_> {
         }
     }
 
-    /// Spends one failure on another try, or hands the issue to a person when none is left.
-    fn rework(&mut self, order: Order, failure: String) {
-        self.issue.failures += 1;
-        let failures = self.issue.failures;
-        if failures < self.ctx.limits.failures {
-            self.queue(order);
-        } else {
-            self.escalate(
-                Escalation::FailureBudgetSpent { failures, last: failure },
-                queued(order),
-            );
-        }
-    }
-
     fn escalate(&mut self, reason: Escalation, resume: Phase) {
         self.commands.push(Command::Announce(Notice::Escalated(reason.clone())));
         self.issue.phase = Phase::Escalated { reason, resume: Box::new(resume) };
     }
 
-    /// Stops whatever is under way, and returns the phase from which it could go on.
+    /// Stops everything, until a person starts it again.
+    fn end(&mut self, ending: impl FnOnce(Box<Phase>) -> Phase) {
+        self.stop_tasks(|_| true);
+        self.issue.phase = ending(Box::new(self.halt()));
+    }
+
+    /// Stops the work in hand, and returns the phase from which it could go on. Triage carries on.
     fn halt(&mut self) -> Phase {
-        self.stop_tasks();
+        self.stop_tasks(|task| task.step != Step::Triage);
         match mem::replace(&mut self.issue.phase, Phase::New) {
             Phase::Working { order } => queued(order),
-            Phase::Escalated { resume, .. } | Phase::Cancelled { resume } => *resume,
+            Phase::Escalated { resume, .. }
+            | Phase::Cancelled { resume }
+            | Phase::Closed { resume } => *resume,
             phase => phase,
         }
     }
 
+    /// The branch may have moved in the meantime, so nothing said of its head is taken on trust.
     fn resume(&mut self, phase: Phase) {
         match phase {
             Phase::Blocked { order } | Phase::Queued { order, .. } | Phase::Working { order } => {
-                self.queue(order)
+                if order.step == Step::Review {
+                    self.await_ci()
+                } else {
+                    self.queue(order)
+                }
             }
-            // The branch may have moved in the meantime, so neither result can be taken on trust.
             Phase::AwaitingCi { .. } | Phase::Ready { .. } => self.await_ci(),
             Phase::AwaitingReady => self.build_when_cleared(Order::new(Step::Implement)),
             phase => self.issue.phase = phase,
         }
-    }
-
-    fn on_deadline_passed(&mut self) -> Handled {
-        if self.issue.deadline().is_none_or(|deadline| self.ctx.now < deadline) {
-            return Err(Ignored::NotDue);
-        }
-        match self.halt() {
-            Phase::AwaitingCi { head, deadline } => {
-                let reason = Escalation::CiSilent { head: head.clone() };
-                self.escalate(reason, Phase::AwaitingCi { head, deadline });
-            }
-            Phase::Queued { order, .. } => {
-                let failure = format!("{} was still running after its deadline", order.role);
-                self.rework(order, failure);
-            }
-            _ => return Err(Ignored::NotDue),
-        }
-        Ok(())
-    }
-
-    fn on_command_failed(&mut self, command: &Command, cause: String) -> Handled {
-        let flow_depends_on_it = match command {
-            Command::StartTask(attempt) => self.running_task(attempt).is_ok(),
-            Command::PublishPullRequest | Command::CheckPullRequest | Command::RerunCi { .. } => {
-                matches!(self.issue.phase, Phase::AwaitingCi { .. })
-            }
-            Command::StopTask(_) | Command::ShowStatus | Command::Announce(_) => false,
-        };
-        if !flow_depends_on_it {
-            return Err(Ignored::NoChange);
-        }
-        let resume = self.halt();
-        self.escalate(Escalation::BrokenSetup { cause }, resume);
-        Ok(())
     }
 }
 

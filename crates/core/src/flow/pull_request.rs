@@ -1,8 +1,9 @@
 //! The branch and its pull request, which people can change at any time.
 
 use super::{Handled, Next};
+use crate::protocol::Feedback;
 use crate::role::Step;
-use crate::{Command, CommitSha, Escalation, Ignored, Phase, PullRequest};
+use crate::{Command, CommitSha, Escalation, Ignored, Order, Phase, PullRequest};
 
 impl Next<'_> {
     /// A task has reported the commit that it left on the branch.
@@ -50,8 +51,7 @@ impl Next<'_> {
         if head.is_none() {
             self.move_head(None);
             if !self.issue.afresh {
-                self.halt();
-                self.issue.phase = Phase::Closed;
+                self.end(|resume| Phase::Closed { resume });
             }
         } else if self.issue.head.is_none() && !ours {
             return self.on_foreign_branch();
@@ -62,13 +62,6 @@ impl Next<'_> {
             self.await_ci();
         } else {
             self.move_head(head);
-            if let Phase::Escalated { resume, .. } | Phase::Cancelled { resume } =
-                &mut self.issue.phase
-                && resume.order().is_some_and(|order| order.step == Step::Review)
-                && let Some(head) = self.issue.head.clone()
-            {
-                **resume = Phase::AwaitingCi { head, deadline: self.ctx.now };
-            }
         }
         Ok(())
     }
@@ -87,15 +80,48 @@ impl Next<'_> {
         Ok(())
     }
 
-    pub(super) fn on_pull_request_ended(&mut self, ending: Phase) -> Handled {
-        if self.issue.phase == ending
-            || self.issue.phase == Phase::Merged
+    /// A conflict is nobody's failure, so it spends none of the budget.
+    pub(super) fn on_conflicted(&mut self, head: CommitSha, base: CommitSha) -> Handled {
+        if !self.issue.phase.is_judging_head() || self.issue.head.as_ref() != Some(&head) {
+            return Err(Ignored::StaleHead);
+        }
+        // A forge can go on reporting a conflict that git does not find.
+        if self.issue.conflict.replace((head.clone(), base.clone())) == Some((head, base)) {
+            return Err(Ignored::NoChange);
+        }
+        self.halt();
+        self.queue(Order::new(Step::Implement).with(Feedback::Conflict));
+        Ok(())
+    }
+
+    pub(super) fn on_merged(&mut self) -> Handled {
+        if self.issue.phase == Phase::Merged || self.issue.pull_request.is_none() {
+            return Err(Ignored::NoChange);
+        }
+        self.end(|_| Phase::Merged);
+        Ok(())
+    }
+
+    pub(super) fn on_closed(&mut self) -> Handled {
+        if matches!(self.issue.phase, Phase::Merged | Phase::Closed { .. })
             || self.issue.pull_request.is_none()
         {
             return Err(Ignored::NoChange);
         }
-        self.halt();
-        self.issue.phase = ending;
+        self.end(|resume| Phase::Closed { resume });
+        Ok(())
+    }
+
+    pub(super) fn on_reopened(&mut self) -> Handled {
+        if !matches!(self.issue.phase, Phase::Closed { .. }) || self.issue.head.is_none() {
+            return Err(Ignored::NoChange);
+        }
+        let resume = self.halt();
+        if self.issue.hand_over.is_some() {
+            self.resume(resume);
+        } else {
+            self.issue.phase = Phase::Cancelled { resume: Box::new(resume) };
+        }
         Ok(())
     }
 }

@@ -8,7 +8,9 @@ use crate::{Command, CommitSha, Escalation, Name, Notice, Order, Phase, Review};
 
 impl Next<'_> {
     pub(super) fn on_reviewed(&mut self, role: Name, head: CommitSha, output: ReviewOutput) {
-        self.issue.reviews.insert(role, Review { head: head.clone(), output, current: true });
+        let review = Review { head: head.clone(), output, current: true };
+        self.commands.push(Command::PostReview(review.clone()));
+        self.issue.reviews.insert(role, review);
         self.review_or_conclude(head);
     }
 

@@ -3,7 +3,7 @@
 use super::Next;
 use crate::protocol::{Feedback, Spec};
 use crate::role::Step;
-use crate::{Command, CommitSha, Notice, Order, Phase};
+use crate::{Command, CommitSha, Notice, Order, Phase, Task};
 
 pub(super) fn vet(spec: &Spec) -> Result<(), &'static str> {
     if spec.output.acceptance_command.is_some() && spec.red_run.is_none() {
@@ -13,18 +13,17 @@ pub(super) fn vet(spec: &Spec) -> Result<(), &'static str> {
 }
 
 impl Next<'_> {
-    pub(super) fn on_specified(
-        &mut self,
-        order: Order,
-        head: CommitSha,
-        spec: Spec,
-        superseded: bool,
-    ) {
+    pub(super) fn on_specified(&mut self, task: &Task, order: Order, head: CommitSha, spec: Spec) {
         let questions = spec.output.questions.clone();
+        self.pushed(head.clone());
+        self.settle_requests(
+            task,
+            &format!("The spec was revised in {head}: {}", spec.output.summary),
+        );
         self.issue.spec = Some(spec);
-        self.pushed(head);
+        self.issue.spec_outdated = task.revision != self.issue.revision;
 
-        if superseded {
+        if self.issue.spec_outdated {
             self.queue(Order::new(Step::Spec));
         } else if questions.is_empty() {
             // The implementer should know that its appeal was heard.

@@ -20,10 +20,12 @@ pub enum Step {
     Spec,
     Implement,
     Review,
+    /// Beside the flow: decides what people's comments and edits call for.
+    Triage,
 }
 
 impl Step {
-    pub const ALL: [Self; 3] = [Self::Spec, Self::Implement, Self::Review];
+    pub const ALL: [Self; 4] = [Self::Spec, Self::Implement, Self::Review, Self::Triage];
 
     /// The built-in role for this step.
     pub fn role(self) -> Name {
@@ -31,6 +33,7 @@ impl Step {
             Self::Spec => "spec",
             Self::Implement => "implement",
             Self::Review => "review",
+            Self::Triage => "triage",
         })
     }
 }

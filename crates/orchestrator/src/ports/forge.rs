@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use lightsout_core::protocol::Remote;
-use lightsout_core::{CiResult, CommitSha, Issue, PullRequest, RedRun};
+use lightsout_core::{CiResult, CommitSha, Issue, PullRequest, RedRun, Review, Thread};
 
-use super::PortResult;
+use super::{Comment, PortResult};
 
 #[async_trait]
 pub trait Forge: Send + Sync {
+    /// Whether `repo` is on this forge and on the operator's list.
     fn serves(&self, repo: &str) -> bool;
 
     /// The hosts through which this forge can be reached.
     fn hosts(&self) -> Vec<String>;
+
+    async fn default_branch(&self, repo: &str) -> PortResult<String>;
 
     async fn branch_head(&self, repo: &str, branch: &str) -> PortResult<Option<CommitSha>>;
 
@@ -27,7 +30,8 @@ pub trait Forge: Send + Sync {
     /// Fresh git credentials for this one repository.
     async fn remote(&self, repo: &str, access: Access) -> PortResult<Remote>;
 
-    /// Opens the issue's pull request, or finds it and brings it up to date.
+    /// Brings the issue's pull request up to date. If it has none, finds the open one from its
+    /// branch to its base within this repository, or else opens one.
     async fn publish(&self, issue: &Issue) -> PortResult<PullRequest>;
 
     async fn pull_request_state(
@@ -36,10 +40,30 @@ pub trait Forge: Send + Sync {
         pull_request: &PullRequest,
     ) -> PortResult<PullRequestState>;
 
+    /// How CI stands on `head`, compared with the base.
     async fn ci(&self, issue: &Issue, head: &CommitSha) -> PortResult<Ci>;
 
     /// Reruns the failed jobs of `run`, unless that has been done.
     async fn rerun_ci(&self, issue: &Issue, head: &CommitSha, run: &str) -> PortResult<()>;
+
+    /// Posts findings, inline where it can, once however often it is called with the same `id`.
+    async fn post_review(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        id: &str,
+        review: &Review,
+    ) -> PortResult<()>;
+
+    /// Says `text` in `thread`, or else in the conversation, once for each `id`.
+    async fn reply(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        id: &str,
+        thread: Option<&Thread>,
+        text: &str,
+    ) -> PortResult<()>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +74,14 @@ pub enum Access {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum PullRequestState {
-    Open { head: CommitSha },
+    Open {
+        head: CommitSha,
+        /// The base's tip, if the head is known not to merge into it.
+        conflicts_with: Option<CommitSha>,
+        /// The conversation, the bodies of reviews and inline comments: oldest first, only once
+        /// they are submitted, and without the factory's own.
+        comments: Vec<Comment>,
+    },
     Merged,
     Closed,
 }

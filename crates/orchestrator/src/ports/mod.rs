@@ -2,6 +2,7 @@
 
 mod forge;
 mod launcher;
+mod source;
 mod store;
 mod tracker;
 
@@ -11,8 +12,9 @@ use lightsout_core::{Model, Timestamp};
 
 pub use self::forge::{Access, Ci, Forge, PullRequestState};
 pub use self::launcher::{Launcher, Worker};
+pub use self::source::{Rejection, Source, Webhook};
 pub use self::store::{Blobs, Commit, Expect, Record, Store, Write};
-pub use self::tracker::{Ticket, Tracker};
+pub use self::tracker::{Comment, Destination, Handing, Standing, Ticket, Tracker};
 
 /// Why a call to the outside failed, sorted by what should happen next.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

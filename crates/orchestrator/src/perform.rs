@@ -1,0 +1,51 @@
+//! What each signal and command does.
+
+use lightsout_core::{Command, Issue};
+
+use crate::ports::PortResult;
+use crate::{Orchestrator, Signal, Work};
+
+impl Orchestrator {
+    pub(crate) async fn perform(&self, work: &Work) -> PortResult<()> {
+        match work {
+            Work::Signal(Signal::Ticket(ticket)) => self.sync_ticket(ticket).await,
+            Work::Signal(Signal::PullRequest(key)) => self.sync_pull_request(key).await,
+            Work::Signal(Signal::Repository { repo, focus }) => {
+                self.wake_issues_in(repo, focus).await
+            }
+            Work::Command { issue, id, command } => match self.issue(issue).await? {
+                Some(issue) => self.carry_out(&issue, id, command).await,
+                None => Ok(()),
+            },
+        }
+    }
+
+    async fn carry_out(&self, issue: &Issue, id: &str, command: &Command) -> PortResult<()> {
+        let (tracker, forge) =
+            (self.tracker(&issue.ticket.tracker), self.forge(&issue.target.repo));
+        match (command, &issue.pull_request) {
+            (Command::StartTask(attempt), _) => self.start_task(issue, attempt).await,
+            (Command::StopTask(attempt), _) => self.dismiss(attempt).await,
+            (Command::PublishPullRequest, _) => self.publish(issue).await,
+            (Command::CheckPullRequest, _) => self.sync_pull_request(&issue.key).await,
+            (Command::RerunCi { head, run }, _) => forge?.rerun_ci(issue, head, run).await,
+            (Command::PostReview(review), Some(pull)) => {
+                forge?.post_review(issue, pull, id, review).await
+            }
+            (Command::Reply { thread, text }, Some(pull)) => {
+                forge?.reply(issue, pull, id, thread.as_ref(), text).await
+            }
+            // A restart has left that pull request behind.
+            (Command::PostReview(_) | Command::Reply { .. }, None) => Ok(()),
+            (Command::Announce(notice), _) => tracker?.announce(issue, id, notice).await,
+            (Command::ShowStatus, _) => {
+                tracker?.show_status(issue).await?;
+                if issue.phase.is_over() {
+                    self.wake_issues_blocked_by(&issue.key).await
+                } else {
+                    Ok(())
+                }
+            }
+        }
+    }
+}

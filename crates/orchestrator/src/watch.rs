@@ -1,0 +1,146 @@
+//! Keeping an eye on the outside: webhooks, polling, and which issues a change concerns.
+
+use std::time::Duration;
+
+use lightsout_core::{IssueKey, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::ports::{PortError, PortResult, Rejection, Source, Webhook, Write};
+use crate::table::Table;
+use crate::tables::{AWAITING_CI, BLOCKED, BY_NAME, WATCHED, pull_name};
+use crate::{Focus, Orchestrator, Signal};
+
+/// By the source's name, and [`ROUNDS`].
+const POLLS: Table<Poll> = Table::new("polls");
+const ROUNDS: &str = "/rounds";
+
+/// For a factory with only local issues.
+const DEFAULT_ROUND_INTERVAL: Duration = Duration::from_secs(30);
+/// How many open issues each round reads again although nothing says that they have changed. It is
+/// a fixed number so that the load on a rate limit does not grow with the backlog.
+const REREAD_PER_ROUND: usize = 5;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Poll {
+    cursor: Option<String>,
+    last: Timestamp,
+    not_before: Timestamp,
+}
+
+impl Orchestrator {
+    /// Where a webhook says to look. `None` if there is no such system.
+    pub fn read_webhook<'a>(
+        &self,
+        system: &str,
+        header: &'a dyn Fn(&str) -> Option<&'a str>,
+        body: &'a [u8],
+    ) -> Option<Result<Vec<Signal>, Rejection>> {
+        let source = self.ports.sources.iter().find(|source| source.name() == system)?;
+        Some(source.read_webhook(&Webhook { header, body, now: self.now() }))
+    }
+
+    /// Looks for what no webhook has announced. Returns when it next needs to run.
+    pub async fn poll(&self) -> PortResult<Option<Timestamp>> {
+        let sources = &self.ports.sources;
+        let mut next_due = Vec::new();
+        for source in sources {
+            next_due.push(
+                self.poll_when_due(source.name(), source.poll_interval(), Some(&**source)).await?,
+            );
+        }
+        let interval = sources
+            .iter()
+            .map(|source| source.poll_interval())
+            .min()
+            .unwrap_or(DEFAULT_ROUND_INTERVAL);
+        next_due.push(self.poll_when_due(ROUNDS, interval, None).await?);
+        Ok(next_due.into_iter().min())
+    }
+
+    async fn poll_when_due(
+        &self,
+        name: &str,
+        interval: Duration,
+        source: Option<&dyn Source>,
+    ) -> PortResult<Timestamp> {
+        let mut row = POLLS.get_or_default(self.store(), name).await?;
+        let poll = &mut row.value;
+        // A restart polls at once, since webhooks may have been missed while nobody listened.
+        let due = if poll.last < self.started_at {
+            poll.not_before
+        } else {
+            poll.not_before.max(poll.last + interval)
+        };
+        if self.now() < due {
+            return Ok(due);
+        }
+
+        let found = match source {
+            Some(source) => source.poll(poll.cursor.as_deref()).await,
+            None => Ok(self.round(poll.cursor.as_deref().unwrap_or_default()).await?),
+        };
+        poll.last = self.now();
+        let mut writes: Vec<Write> = Vec::new();
+        match found {
+            Ok((signals, cursor)) => {
+                poll.cursor = Some(cursor);
+                writes.extend(signals.into_iter().map(Signal::write));
+            }
+            Err(PortError::Throttled(wait)) => poll.not_before = poll.last + wait,
+            Err(error) => {
+                tracing::warn!(source = name, cause = %self.redacted(&error.to_string()), "cannot poll")
+            }
+        }
+        // The signals and the cursor that is past them are stored together, or not at all.
+        let found_any = !writes.is_empty();
+        writes.push(POLLS.put(name, poll, row.expect));
+        let _ = self.store().commit(writes).await?;
+        if found_any {
+            self.changes.send_replace(());
+        }
+        Ok(poll.not_before.max(poll.last + interval))
+    }
+
+    /// Signals for every issue that waits for CI, and for the next few of the others in turn.
+    async fn round(&self, after: &str) -> PortResult<(Vec<Signal>, String)> {
+        let mut signals = Vec::new();
+        for row in AWAITING_CI.list(self.store(), "", "", usize::MAX).await? {
+            signals.push(Signal::PullRequest(row.value));
+        }
+        let turn = WATCHED.list(self.store(), "", after, REREAD_PER_ROUND).await?;
+        let cursor =
+            turn.get(REREAD_PER_ROUND - 1).map(|last| last.key.clone()).unwrap_or_default();
+        for watch in turn.into_iter().map(|row| row.value) {
+            signals.extend([Signal::Ticket(watch.ticket), Signal::PullRequest(watch.issue)]);
+        }
+        Ok((signals, cursor))
+    }
+
+    /// Passes a change in a repository on to the issues that it concerns.
+    pub(crate) async fn wake_issues_in(&self, repo: &str, focus: &Focus) -> PortResult<()> {
+        let issues: Vec<IssueKey> = if let Focus::PullRequest(id) = focus {
+            BY_NAME
+                .get(self.store(), &pull_name(repo, id))
+                .await?
+                .map(|row| row.value)
+                .into_iter()
+                .collect()
+        } else {
+            let open = WATCHED.list(self.store(), &format!("{repo} "), "", usize::MAX).await?;
+            let concerned = open.into_iter().map(|row| row.value).filter(|watch| match focus {
+                Focus::Commit(commit) => watch.head.as_ref() == Some(commit),
+                Focus::Branch(name) => {
+                    watch.head.is_some() && (watch.base == *name || watch.issue.branch() == *name)
+                }
+                Focus::PullRequest(_) => false,
+            });
+            concerned.map(|watch| watch.issue).collect()
+        };
+        self.receive(issues.into_iter().map(Signal::PullRequest).collect()).await
+    }
+
+    pub(crate) async fn wake_issues_blocked_by(&self, blocker: &IssueKey) -> PortResult<()> {
+        let blocked = BLOCKED.list(self.store(), &format!("{blocker} "), "", usize::MAX).await?;
+        self.receive(blocked.into_iter().map(|row| Signal::Ticket(row.value)).collect()).await
+    }
+}

@@ -1,0 +1,94 @@
+//! What the inbox and the outbox hold, and the lane in which each piece runs.
+
+use lightsout_core::{Command, CommitSha, IssueKey, TicketRef};
+use serde::{Deserialize, Serialize};
+
+use crate::tables::{pull_name, ticket_name};
+
+/// Something changed outside. A signal says where to look, never what will be found there, so
+/// duplicates and reordering are harmless.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    Ticket(TicketRef),
+    PullRequest(IssueKey),
+    /// `repo` is spelled as in the operator's list.
+    Repository {
+        repo: String,
+        focus: Focus,
+    },
+}
+
+/// What in a repository has changed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Focus {
+    /// By the forge's own id.
+    PullRequest(String),
+    /// Its CI.
+    Commit(CommitSha),
+    Branch(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Signal(Signal),
+    /// `id` is unique to this command, and stays the same however often it runs.
+    Command {
+        issue: IssueKey,
+        id: String,
+        command: Command,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    Inbox,
+    Start,
+    Stop,
+    Tracker,
+    Forge,
+}
+
+impl Signal {
+    /// The same for all signals about one thing.
+    pub(crate) fn subject(&self) -> String {
+        match self {
+            Self::Ticket(ticket) => ticket_name(ticket),
+            Self::PullRequest(issue) => format!("issue/{issue}"),
+            Self::Repository { repo, focus: Focus::PullRequest(id) } => pull_name(repo, id),
+            Self::Repository { repo, focus: Focus::Commit(commit) } => {
+                format!("commit/{repo} {commit}")
+            }
+            Self::Repository { repo, focus: Focus::Branch(name) } => {
+                format!("branch/{repo} {name}")
+            }
+        }
+    }
+}
+
+impl Work {
+    /// Both are the same command of a kind that acts on the latest state, so the later does for both.
+    pub(crate) fn repeats(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Command { command: a, .. }, Self::Command { command: b, .. })
+            if a == b && matches!(a, Command::PublishPullRequest | Command::CheckPullRequest | Command::ShowStatus))
+    }
+}
+
+impl Lane {
+    pub const ALL: [Self; 5] = [Self::Inbox, Self::Start, Self::Stop, Self::Tracker, Self::Forge];
+
+    pub(crate) fn of(command: &Command) -> Self {
+        match command {
+            Command::StartTask(_) => Self::Start,
+            Command::StopTask(_) => Self::Stop,
+            Command::ShowStatus | Command::Announce(_) => Self::Tracker,
+            Command::PublishPullRequest
+            | Command::CheckPullRequest
+            | Command::RerunCi { .. }
+            | Command::PostReview(_)
+            | Command::Reply { .. } => Self::Forge,
+        }
+    }
+}
