@@ -2,4 +2,10 @@
 
 pub mod local;
 pub mod process;
+pub mod secret;
 pub mod sqlite;
+mod surroundings;
+mod wire;
+pub mod wording;
+
+pub use surroundings::{ListedRepo, Surroundings};

@@ -105,6 +105,10 @@ impl Orchestrator {
         Ok(lane.table().put(&row.key, &row.value, row.expect))
     }
 
+    pub(crate) async fn has_work(&self, lane: Lane, issue: &IssueKey) -> PortResult<bool> {
+        Ok(lane.table().get(self.store(), issue.as_str()).await?.is_some())
+    }
+
     /// Runs one batch of a lane's due work. Returns when the lane next needs to run.
     pub async fn work_lane(&self, lane: Lane, scope: &Scope) -> PortResult<Option<Timestamp>> {
         let (due, next_due) = self.due_queues(lane, scope, &BTreeSet::new()).await?;

@@ -1,9 +1,11 @@
 //! What each signal and command does.
 
-use lightsout_core::{Command, Issue};
+use std::time::Duration;
 
-use crate::ports::PortResult;
-use crate::{Orchestrator, Signal, Work};
+use lightsout_core::{Command, Issue, Notice};
+
+use crate::ports::{PortError, PortResult};
+use crate::{Lane, Orchestrator, Signal, Work};
 
 impl Orchestrator {
     pub(crate) async fn perform(&self, work: &Work) -> PortResult<()> {
@@ -37,6 +39,12 @@ impl Orchestrator {
             }
             // A restart has left that pull request behind.
             (Command::PostReview(_) | Command::Reply { .. }, None) => Ok(()),
+            // It should link to the pull request, which is being opened in another lane.
+            (Command::Announce(Notice::SpecReady), None)
+                if self.has_work(Lane::Forge, &issue.key).await? =>
+            {
+                Err(PortError::Throttled(Duration::from_secs(1)))
+            }
             (Command::Announce(notice), _) => tracker?.announce(issue, id, notice).await,
             (Command::ShowStatus, _) => {
                 tracker?.show_status(issue).await?;

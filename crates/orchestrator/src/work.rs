@@ -77,7 +77,7 @@ impl Work {
 }
 
 impl Lane {
-    pub const ALL: [Self; 5] = [Self::Inbox, Self::Start, Self::Stop, Self::Tracker, Self::Forge];
+    pub const ALL: [Self; 5] = [Self::Inbox, Self::Start, Self::Stop, Self::Forge, Self::Tracker];
 
     pub(crate) fn of(command: &Command) -> Self {
         match command {

@@ -3,4 +3,5 @@
 pub mod cli;
 pub mod conformance;
 pub mod model;
+pub mod rig;
 pub mod world;

@@ -42,7 +42,7 @@ impl Api {
         let socket = address.strip_prefix("unix:");
         let base_url = socket.map_or(address.trim_end_matches('/'), |_| "http://localhost");
         let url = Url::parse(base_url).map_err(|error| unusable(&error))?;
-        let mut client = lightsout_agent::http_client_for(&url).timeout(CALL_TIMEOUT);
+        let mut client = lightsout_http::client_for(&url).timeout(CALL_TIMEOUT);
         if let Some(path) = socket {
             client = client.unix_socket(path);
         }

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use lightsout_core::protocol::Remote;
-use lightsout_core::{CiResult, CommitSha, Issue, PullRequest};
-use lightsout_orchestrator::ports::{Access, Ci, Forge, PortResult, PullRequestState};
+use lightsout_core::{CiResult, CommitSha, Issue, PullRequest, Review, Thread};
+use lightsout_orchestrator::ports::{Access, Ci, Forge, PortError, PortResult, PullRequestState};
 
 use super::Repository;
 
@@ -21,6 +21,13 @@ impl Forge for LocalForge {
 
     fn hosts(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    async fn default_branch(&self, repo: &str) -> PortResult<String> {
+        let branch = Repository::at(repo).current_branch().await?;
+        branch.ok_or_else(|| {
+            PortError::Refused(format!("{repo} is on no branch; set its `base` in lightsout.toml"))
+        })
     }
 
     async fn branch_head(&self, repo: &str, branch: &str) -> PortResult<Option<CommitSha>> {
@@ -50,14 +57,23 @@ impl Forge for LocalForge {
     ) -> PortResult<PullRequestState> {
         let repository = Repository::at(&issue.target.repo);
         let tip = repository.branch_head(&pull_request.id).await?;
+        let base = repository.branch_head(&issue.target.base).await?;
         // The issue's head, not the tip: a merged branch is often deleted straight away.
-        if let (Some(head), Some(base)) =
-            (&issue.head, repository.branch_head(&issue.target.base).await?)
-            && repository.contains(&base, head).await?
+        if let (Some(head), Some(base)) = (&issue.head, &base)
+            && repository.contains(base, head).await?
         {
             return Ok(PullRequestState::Merged);
         }
-        Ok(tip.map_or(PullRequestState::Closed, |head| PullRequestState::Open { head }))
+        let Some(head) = tip else { return Ok(PullRequestState::Closed) };
+        let conflicts_with = match base {
+            Some(base)
+                if issue.phase.is_judging_head() && repository.conflict(&base, &head).await? =>
+            {
+                Some(base)
+            }
+            _ => None,
+        };
+        Ok(PullRequestState::Open { head, conflicts_with, comments: Vec::new() })
     }
 
     async fn ci(&self, _: &Issue, _: &CommitSha) -> PortResult<Ci> {
@@ -65,6 +81,22 @@ impl Forge for LocalForge {
     }
 
     async fn rerun_ci(&self, _: &Issue, _: &CommitSha, _: &str) -> PortResult<()> {
+        Ok(())
+    }
+
+    /// A branch has no place for comments. `lightsout issue show` has the findings.
+    async fn post_review(&self, _: &Issue, _: &PullRequest, _: &str, _: &Review) -> PortResult<()> {
+        Ok(())
+    }
+
+    async fn reply(
+        &self,
+        _: &Issue,
+        _: &PullRequest,
+        _: &str,
+        _: Option<&Thread>,
+        _: &str,
+    ) -> PortResult<()> {
         Ok(())
     }
 }

@@ -82,6 +82,25 @@ impl Repository {
             .success())
     }
 
+    /// Whether git would stop at a conflict in merging the two.
+    pub(super) async fn conflict(&self, ours: &CommitSha, theirs: &CommitSha) -> PortResult<bool> {
+        // A trial merge writes objects, and those belong in no repository.
+        let scratch = tempfile::tempdir()
+            .map_err(|error| PortError::Unavailable(format!("no scratch folder: {error}")))?;
+        let objects =
+            self.text(&["rev-parse", "--path-format=absolute", "--git-path", "objects"]).await?;
+        let mut git = self.git(&["merge-tree", "--write-tree", ours.as_str(), theirs.as_str()]);
+        git.env("GIT_OBJECT_DIRECTORY", scratch.path())
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("{objects:?}"));
+        let merged = finish(git).await?;
+        Ok(merged.status.code() == Some(1) && !merged.stdout.is_empty())
+    }
+
+    /// The address of the remote `origin`, if there is one.
+    pub async fn origin(&self) -> Option<String> {
+        self.text(&["remote", "get-url", "origin"]).await.ok()
+    }
+
     /// The files under `folder` at `commit`, by their path within it.
     pub(super) async fn files(
         &self,
@@ -139,6 +158,10 @@ impl Repository {
     }
 
     async fn run(&self, args: &[&str]) -> PortResult<Output> {
+        finish(self.git(args)).await
+    }
+
+    fn git(&self, args: &[&str]) -> Command {
         let mut git = Command::new("git");
         // Without the first option, even `git status` rewrites the index.
         git.arg("--no-optional-locks").arg("-C").arg(&self.root).args(args);
@@ -146,8 +169,12 @@ impl Repository {
         for variable in REDIRECTING_VARIABLES {
             git.env_remove(variable);
         }
-        git.output().await.map_err(|error| {
-            PortError::Refused(format!("cannot run git ({error}); install it and put it on PATH"))
-        })
+        git
     }
+}
+
+async fn finish(mut git: Command) -> PortResult<Output> {
+    git.output().await.map_err(|error| {
+        PortError::Refused(format!("cannot run git ({error}); install it and put it on PATH"))
+    })
 }

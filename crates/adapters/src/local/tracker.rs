@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lightsout_core::{Issue, IssueKey, Notice, Target, TicketRef};
-use lightsout_orchestrator::ports::{Expect, PortError, PortResult, Store, Ticket, Tracker};
+use lightsout_core::protocol::Attachment;
+use lightsout_core::{Issue, IssueKey, Notice, Target, TicketRef, Timestamp};
+use lightsout_orchestrator::ports::{
+    Destination, Expect, Handing, PortError, PortResult, Store, Ticket, Tracker,
+};
 use lightsout_orchestrator::table::{Table, transact};
 use serde::{Deserialize, Serialize};
 
@@ -97,7 +100,23 @@ impl Tracker for LocalTracker {
                 open_blockers.insert(blocker.to_string());
             }
         }
-        Ok(Some(Ticket { key, title, body, target, open_blockers }))
+        Ok(Some(Ticket {
+            key,
+            url: None,
+            // Filing a local issue hands it over, and `lightsout issue` instructs the factory directly.
+            hand_over: Some(Handing { id: "filed".to_owned(), at: Timestamp::default() }),
+            title,
+            body,
+            text_is_vouched_for: true,
+            destination: Destination::Known(target),
+            open_blockers,
+            comments: Vec::new(),
+            attachments: Vec::new(),
+        }))
+    }
+
+    async fn download(&self, _: &Attachment) -> PortResult<Vec<u8>> {
+        Err(PortError::Refused("local issues have no attachments".to_owned()))
     }
 
     async fn show_status(&self, issue: &Issue) -> PortResult<()> {

@@ -21,10 +21,10 @@ use self::fault::{Cause, Fault};
 pub(crate) use self::format::{Answer, Stop, ToolCall, ToolResult};
 use self::format::{Format, Tally};
 use self::retry::Retries;
+use crate::AgentError;
 use crate::clip::clip;
 use crate::conversation::Entry;
 use crate::meter::Meter;
-use crate::{AgentError, http_client_for};
 
 /// Models that reason, and local ones that read a long prompt, can be silent for minutes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -82,10 +82,14 @@ impl<'a> Endpoint<'a> {
         }
         let client = match sibling.filter(|sibling| sibling.url == url) {
             Some(sibling) => sibling.client.clone(),
-            None => http_client_for(&url).read_timeout(IDLE_TIMEOUT).build().map_err(|error| {
-                let cause = fault::root_cause(&error);
-                AgentError::Setup(format!("cannot set up HTTPS ({cause}); install ca-certificates"))
-            })?,
+            None => lightsout_http::client_for(&url).read_timeout(IDLE_TIMEOUT).build().map_err(
+                |error| {
+                    let cause = fault::root_cause(&error);
+                    AgentError::Setup(format!(
+                        "cannot set up HTTPS ({cause}); install ca-certificates"
+                    ))
+                },
+            )?,
         };
         let [wants_max_completion_tokens, has_answered] = [false; 2].map(AtomicBool::new);
         Ok(Self { model, format, url, headers, client, wants_max_completion_tokens, has_answered })

@@ -31,6 +31,7 @@ fn failed_work_crashes_and_rejections_share_one_budget() {
     launch WEB-1.2.2
     WEB-1 pull request opened: ready
     launch WEB-1.3.1
+    WEB-1 review posted, findings: 1
     WEB-1 escalated: The failure budget (3) is spent. The last failure: the review asked for a fix: a fix
     ");
 

@@ -5,6 +5,7 @@ use lightsout_core::output::DisputeKind;
 use lightsout_core::output::FindingKind::{Decision, Fix, Remark};
 use lightsout_core::protocol::{Duty, Feedback};
 use lightsout_core::{Context, Flow, Instruction, Issue, Limits, Phase, Usd, decide};
+use lightsout_orchestrator::ports::PullRequestState;
 use lightsout_testkit::world::{Scenario, key};
 
 fn full_story(factory: &Scenario) {
@@ -29,15 +30,17 @@ fn the_full_flow_asks_waits_builds_and_reviews() {
     full_story(&factory);
     assert_snapshot!(factory.take_journal(), @"
     launch WEB-1.1.1
-    WEB-1 asks: Which colour?
     WEB-1 pull request opened: draft
+    WEB-1 asks: Which colour?
     launch WEB-1.2.1
     WEB-1 spec ready
     launch WEB-1.3.1
     WEB-1 pull request: ready
     launch WEB-1.4.1
+    WEB-1 review posted, findings: 2
     launch WEB-1.5.1
     launch WEB-1.6.1
+    WEB-1 review posted, findings: 1
     WEB-1 approved
     ");
     assert_eq!(factory.issue("WEB-1").spend().cost, Usd::dollars(6));
@@ -48,9 +51,10 @@ fn the_full_flow_asks_waits_builds_and_reviews() {
 fn a_finished_issue_leaves_only_its_record_and_history() {
     let factory = Scenario::default();
     full_story(&factory);
+    factory.change_pull("WEB-1", |pull| pull.ended = Some(PullRequestState::Merged));
     assert_eq!(
         Vec::from_iter(factory.store.census().into_keys()),
-        ["floor", "history", "issues", "newest"]
+        ["by_name", "floor", "history", "issues", "newest", "polls"]
     );
     assert!(factory.outside.facts().workers.is_empty());
 }
@@ -81,6 +85,7 @@ fn the_quick_flow_has_no_spec() {
     launch WEB-1.1.1
     WEB-1 pull request opened: ready
     launch WEB-1.2.1
+    WEB-1 review posted, findings: 0
     WEB-1 approved
     ");
 }
@@ -129,7 +134,8 @@ fn a_decision_goes_to_a_person_and_the_fixes_wait_for_it() {
 #[test]
 fn a_disputed_test_goes_back_to_spec_once() {
     let factory = Scenario::default();
-    factory.hand_over_with("WEB-1", Flow::Full, |ticket| ticket.target.auto_ready = true);
+    factory.hand_over("WEB-1", Flow::Full);
+    factory.instruct("WEB-1", Instruction::Ready);
     factory.worker("WEB-1", "spec").specifies(&[]);
     factory.worker("WEB-1", "implement").disputes(&[DisputeKind::Test]);
 

@@ -63,7 +63,10 @@ fn an_issue_stops_at_its_cap_until_that_is_raised() {
     assert_eq!(review.assignment.budget, Usd::dollars(2));
     factory.take_journal();
     review.costing(2).finds(&[Fix]);
-    assert_snapshot!(factory.take_journal(), @"WEB-1 escalated: This issue has spent its cap of $9.00. Raise `usd_per_issue` under `[limits]` in lightsout.toml to go on.");
+    assert_snapshot!(factory.take_journal(), @"
+    WEB-1 review posted, findings: 1
+    WEB-1 escalated: This issue has spent its cap of $9.00. Raise `usd_per_issue` under `[limits]` in lightsout.toml to go on.
+    ");
 
     factory.restart(Limits::default());
     factory.instruct("WEB-1", Instruction::Retry);

@@ -1,6 +1,7 @@
 //! Stories told to the real orchestrator, and so to the core, in a world of fakes.
 
 mod ci;
+mod comments;
 mod failures;
 mod flows;
 mod limits;
@@ -8,6 +9,7 @@ mod outbox;
 mod people;
 mod protocol;
 mod roles;
+mod trackers;
 
 use std::time::Duration;
 

@@ -12,21 +12,20 @@ fn down(calls: usize) -> impl Iterator<Item = Fault> {
     repeat_with(|| Fault::Fails(PortError::Unavailable("it is down".to_owned()))).take(calls)
 }
 
-fn reviewing() -> Scenario {
+/// Has a build approved while the tracker suffers `faults`.
+fn approved_despite(faults: impl IntoIterator<Item = Fault>) -> Scenario {
     let factory = Scenario::default();
     factory.hand_over("WEB-1", Flow::Quick);
     factory.worker("WEB-1", "implement").implements();
-    factory.take_journal();
+    factory.suffer("tracker", faults);
+    factory.worker("WEB-1", "review").approves();
+    assert!(!factory.take_journal().contains("approved"));
     factory
 }
 
 #[test]
 fn an_announcement_arrives_once_the_tracker_is_back() {
-    let factory = reviewing();
-    factory.suffer("tracker", down(1).chain([Fault::ReplyLost]));
-    factory.worker("WEB-1", "review").approves();
-    assert_eq!(factory.take_journal(), "");
-
+    let factory = approved_despite(down(1).chain([Fault::ReplyLost]));
     (0..3).for_each(|_| factory.pass(minutes(1)));
     assert_eq!(factory.take_journal(), "WEB-1 approved");
 }
@@ -43,10 +42,8 @@ fn a_tracker_that_is_down_delays_neither_tasks_nor_stops() {
 
 #[test]
 fn five_failures_make_a_dead_letter_that_can_be_replayed() {
-    let factory = reviewing();
+    let factory = approved_despite(down(5));
     let letters = || factory.wait(factory.orchestrator.dead_letters()).unwrap();
-    factory.suffer("tracker", down(5));
-    factory.worker("WEB-1", "review").approves();
     for _ in 0..4 {
         assert_eq!(letters(), []);
         factory.pass(minutes(15));
@@ -61,10 +58,8 @@ fn five_failures_make_a_dead_letter_that_can_be_replayed() {
 
 #[test]
 fn rate_limits_wait_and_never_count() {
-    let factory = reviewing();
-    factory
-        .suffer("tracker", repeat_with(|| Fault::Fails(PortError::Throttled(minutes(10)))).take(8));
-    factory.worker("WEB-1", "review").approves();
+    let factory =
+        approved_despite(repeat_with(|| Fault::Fails(PortError::Throttled(minutes(10)))).take(8));
     (0..15).for_each(|_| factory.pass(minutes(5)));
     assert_eq!(factory.take_journal(), "");
 

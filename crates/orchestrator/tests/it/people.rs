@@ -1,6 +1,7 @@
 //! People changing their minds, and the branch, while the factory works.
 
 use insta::assert_snapshot;
+use lightsout_core::output::TriageAction;
 use lightsout_core::{Flow, Ignored, Instruction, MAX_BRIEF_BYTES, Phase, Usd};
 use lightsout_orchestrator::ports::PullRequestState;
 use lightsout_testkit::world::{Scenario, key, outcomes, sha};
@@ -20,6 +21,7 @@ fn an_old_revisions_result_never_overwrites_the_new_one() {
     factory.hand_over("WEB-1", Flow::Full);
     let spec = factory.worker("WEB-1", "spec");
     factory.edit("WEB-1", |ticket| ticket.body = "In blue".to_owned());
+    factory.worker("WEB-1", "triage").triages(TriageAction::Amend);
     assert_eq!(spec.assignment.brief.body, "");
 
     spec.specifies(&["A question about the old text"]);
@@ -99,7 +101,8 @@ fn a_merge_or_a_close_stops_the_task_even_if_its_webhook_is_lost() {
         [(PullRequestState::Merged, "merged"), (PullRequestState::Closed, "closed")]
     {
         let factory = Scenario::default();
-        factory.hand_over_with("WEB-1", Flow::Full, |ticket| ticket.target.auto_ready = true);
+        factory.hand_over("WEB-1", Flow::Full);
+        factory.instruct("WEB-1", Instruction::Ready);
         factory.worker("WEB-1", "spec").specifies(&[]);
         let worker = factory.worker("WEB-1", "implement");
         factory.outside.facts().pulls.get_mut(&key("WEB-1")).unwrap().ended = Some(ending);

@@ -16,7 +16,7 @@ fn implementing() -> Scenario {
 fn an_attempt_belongs_to_the_first_nonce_with_the_right_secret() {
     let factory = implementing();
     let claim = |claim: &Claim| factory.wait(factory.orchestrator.claim(claim));
-    let first = factory.claim_for("WEB-1");
+    let first = factory.claim_for("WEB-1", "implement");
 
     let guess = Claim { secret: Secret::new("a guess"), ..first.clone() };
     assert!(matches!(claim(&guess), Err(TaskApiError::Unauthorized)));
@@ -37,7 +37,7 @@ fn a_forged_token_is_refused() {
 #[test]
 fn no_secret_is_stored_and_a_claim_can_only_read() {
     let factory = implementing();
-    let launch_secret = factory.claim_for("WEB-1").secret;
+    let launch_secret = factory.claim_for("WEB-1", "implement").secret;
     let assignment = factory.worker("WEB-1", "implement").assignment;
     assert_eq!(assignment.checkout.remote.login.unwrap().token.expose(), "git-token-Read");
 

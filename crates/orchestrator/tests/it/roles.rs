@@ -101,7 +101,7 @@ fn mistakes_name_their_file_and_line() {
     .lightsout/roles/spec/role.json:3: the role has no file `a.md`; create .lightsout/roles/spec/a.md
     .lightsout/roles/spec/role.json:1: expected a file in `intent/{issue}/` other than `spec.md`
     .lightsout/roles/spec/Role.json: would not be read; write its name in lower case
-    .lightsout/roles/reveiw/role.json: `reveiw` is not a built-in role (spec, implement, review); rename the folder, or set "step": "review" to add it as another reviewer
+    .lightsout/roles/reveiw/role.json: `reveiw` is not a built-in role (spec, implement, review, triage); rename the folder, or set "step": "review" to add it as another reviewer
     "#);
 }
 

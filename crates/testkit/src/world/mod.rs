@@ -11,19 +11,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lightsout_core::protocol::FailedJob;
+use lightsout_core::routing::Route;
 use lightsout_core::{
-    CiResult, CommitSha, Flow, Ignored, Instruction, Issue, IssueKey, Limits, RedRun, Target,
-    TicketRef, Timestamp,
+    CiResult, CommitSha, Flow, Ignored, Instruction, Issue, IssueKey, Limits, Place, RedRun,
+    Redactor, Secret, Target, TicketRef, Timestamp,
 };
-use lightsout_orchestrator::ports::{Ci, PullRequestState, Ticket};
-use lightsout_orchestrator::{Lane, Orchestrator, Ports, Scope, Settings, Signal};
+use lightsout_orchestrator::ports::{Ci, Comment, Destination, Handing, Standing, Ticket};
+use lightsout_orchestrator::{Focus, Lane, Orchestrator, Ports, Scope, Settings, Signal};
 use tokio::runtime::{Builder, Runtime};
 
-pub use self::outside::{Facts, Fault, MODEL_KEY, Outside, TRACKER, sha};
+pub use self::outside::{Facts, Fault, MODEL_KEY, Outside, Pull, TRACKER, sha};
 pub use self::store::MemoryStore;
 pub use self::worker::FakeWorker;
 
 pub const BASE: &str = "trunk";
+pub const LISTED_BOT: &str = "linter";
+pub const OPERATORS_SECRET: &str = "the-operators-own-secret";
 const NOON_IN_2030: Timestamp = Timestamp(1_893_499_200_000);
 
 pub struct Scenario {
@@ -32,6 +35,7 @@ pub struct Scenario {
     pub orchestrator: Orchestrator,
     runtime: Runtime,
     commits: Cell<u64>,
+    numbers: Cell<u64>,
 }
 
 impl Default for Scenario {
@@ -44,20 +48,31 @@ pub fn key(text: &str) -> IssueKey {
     text.parse().unwrap()
 }
 
+pub fn repo(name: &str) -> String {
+    format!("https://forge.invalid/acme/{name}")
+}
+
 fn orchestrator(outside: &Arc<Outside>, store: &Arc<MemoryStore>, limits: Limits) -> Orchestrator {
     let ports = Ports {
         store: store.clone(),
         blobs: store.clone(),
         trackers: vec![outside.clone()],
         forges: vec![outside.clone()],
+        sources: vec![outside.clone()],
         launcher: outside.clone(),
         models: outside.clone(),
         clock: outside.clone(),
     };
-    Orchestrator::new(
-        ports,
-        Settings { name: "test".to_owned(), limits, allowed_hosts: Vec::new() },
-    )
+    let route = |name| Route { repo: repo(name), flow: Flow::Quick, ..Route::default() };
+    let settings = Settings {
+        name: "test".to_owned(),
+        limits,
+        allowed_hosts: Vec::new(),
+        routes: vec![route("WEB"), route("API")],
+        bots: vec![LISTED_BOT.to_owned()],
+        redactor: Redactor::new([Secret::new(OPERATORS_SECRET)]),
+    };
+    Orchestrator::new(ports, settings)
 }
 
 impl Scenario {
@@ -72,6 +87,7 @@ impl Scenario {
             store,
             runtime,
             commits: Cell::new(0),
+            numbers: Cell::new(0),
         }
     }
 
@@ -96,6 +112,7 @@ impl Scenario {
                 }
                 self.orchestrator.admit(&Scope::All).await.unwrap();
                 self.orchestrator.sweep().await.unwrap();
+                self.orchestrator.poll().await.unwrap();
                 if !changes.has_changed().unwrap() {
                     break;
                 }
@@ -128,17 +145,68 @@ impl Scenario {
 
     /// Files an issue, as `prepare` leaves it, and hands it over. Its key's prefix names its repository.
     pub fn hand_over_with(&self, issue: &str, flow: Flow, prepare: impl FnOnce(&mut Ticket)) {
-        let repo = format!("https://forge.invalid/{}", issue.split('-').next().unwrap());
-        let target = Target { repo, base: BASE.to_owned(), flow, auto_ready: false };
+        let repo = repo(issue.split('-').next().unwrap());
         let ticket = Ticket {
             key: key(issue),
+            url: None,
+            hand_over: Some(self.handing()),
             title: "Add it".to_owned(),
             body: String::new(),
-            target,
+            text_is_vouched_for: true,
+            destination: Destination::Known(Target {
+                repo,
+                base: BASE.to_owned(),
+                flow,
+                auto_ready: false,
+            }),
             open_blockers: BTreeSet::new(),
+            comments: Vec::new(),
+            attachments: Vec::new(),
         };
         self.outside.facts().tickets.insert(issue.to_owned(), ticket);
         self.edit(issue, prepare);
+    }
+
+    pub fn handing(&self) -> Handing {
+        Handing { id: self.next_number().to_string(), at: self.outside.facts().now }
+    }
+
+    /// A comment that a member writes now.
+    pub fn comment(&self, text: &str, place: Place) -> Comment {
+        let (id, at) = (self.next_number().to_string(), self.outside.facts().now);
+        Comment {
+            id,
+            author: "maintainer".to_owned(),
+            standing: Standing::Member,
+            at,
+            text: text.to_owned(),
+            place,
+        }
+    }
+
+    pub fn say(&self, issue: &str, text: &str) {
+        self.post(issue, [self.comment(text, Place::Issue)]);
+    }
+
+    /// Posts comments all at once, each in its place.
+    pub fn post(&self, issue: &str, comments: impl IntoIterator<Item = Comment>) {
+        let (on_issue, on_pull): (Vec<_>, Vec<_>) =
+            comments.into_iter().partition(|it| it.place == Place::Issue);
+        if on_pull.is_empty() {
+            return self.edit(issue, |ticket| ticket.comments.extend(on_issue));
+        }
+        self.change_pull(issue, |pull| pull.comments.extend(on_pull));
+    }
+
+    pub fn change_pull(&self, issue: &str, change: impl FnOnce(&mut Pull)) {
+        change(self.outside.facts().pulls.get_mut(&key(issue)).unwrap());
+        let repo = self.issue(issue).target.repo;
+        self.signal(Signal::Repository { repo, focus: Focus::PullRequest(issue.to_owned()) });
+    }
+
+    fn next_number(&self) -> u64 {
+        self.numbers.update(|count| count + 1);
+        self.numbers.get()
     }
 
     pub fn hand_over(&self, issue: &str, flow: Flow) {
@@ -183,11 +251,6 @@ impl Scenario {
         self.outside.facts().branches.insert(key(issue).branch(), head.clone());
         self.signal(Signal::PullRequest(key(issue)));
         head
-    }
-
-    pub fn pull_request_ends(&self, issue: &str, ending: PullRequestState) {
-        self.outside.facts().pulls.get_mut(&key(issue)).unwrap().ended = Some(ending);
-        self.signal(Signal::PullRequest(key(issue)));
     }
 
     pub fn with_ci(self) -> Self {

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use lightsout_core::protocol::{Login, Remote};
+use lightsout_core::protocol::{Attachment, Login, Remote};
 use lightsout_core::{
-    AttemptId, CiResult, CommitSha, Issue, IssueKey, Model, Notice, Price, PullRequest, Secret,
-    Timestamp, Usd, Wire,
+    AttemptId, CiResult, CommitSha, Issue, IssueKey, Model, Notice, Price, PullRequest, Review,
+    Secret, Thread, Timestamp, Usd, Wire,
 };
+use lightsout_orchestrator::Signal;
 use lightsout_orchestrator::ports::{
-    Access, Ci, Clock, Forge, Launcher, Models, PortError, PortResult, PullRequestState, Ticket,
-    Tracker, Worker,
+    Access, Ci, Clock, Comment, Forge, Launcher, Models, PortError, PortResult, PullRequestState,
+    Rejection, Source, Ticket, Tracker, Webhook, Worker,
 };
 
 pub const TRACKER: &str = "fake";
@@ -26,19 +28,23 @@ pub struct Facts {
     pub now: Timestamp,
     /// What the factory did that someone could see, in order.
     pub journal: Vec<String>,
-    /// What the next calls to a port (`tracker`, `forge`, `launcher`) will suffer.
+    /// What the next calls to a port (`tickets` for reading and `tracker` for writing, `forge`,
+    /// `source`, `launcher`) will suffer.
     pub faults: BTreeMap<&'static str, VecDeque<Fault>>,
 
     pub tickets: BTreeMap<String, Ticket>,
     pub statuses: BTreeMap<IssueKey, &'static str>,
-    pub announced: BTreeSet<String>,
+    /// The ids of all that has been posted.
+    pub posted: BTreeSet<String>,
+    pub uploads: BTreeMap<String, Vec<u8>>,
+    /// Changes that only polling will find.
+    pub unannounced: Vec<Signal>,
 
     pub branches: BTreeMap<String, CommitSha>,
     pub settings_files: BTreeMap<String, Vec<u8>>,
     pub pulls: BTreeMap<IssueKey, Pull>,
     /// `None` where the repository has no CI. Otherwise a commit that is not here is pending.
     pub ci: Option<BTreeMap<CommitSha, Ci>>,
-    pub reruns: BTreeSet<String>,
 
     pub workers: BTreeMap<AttemptId, Process>,
 }
@@ -50,9 +56,12 @@ pub enum Fault {
     ReplyLost,
 }
 
+#[derive(Default)]
 pub struct Pull {
     pub draft: bool,
     pub ended: Option<PullRequestState>,
+    pub conflicts_with: Option<CommitSha>,
+    pub comments: Vec<Comment>,
 }
 
 pub struct Process {
@@ -63,6 +72,14 @@ pub struct Process {
 impl Outside {
     pub fn facts(&self) -> MutexGuard<'_, Facts> {
         self.0.lock().unwrap()
+    }
+
+    fn post(&self, port: &'static str, id: &str, text: String) -> PortResult<()> {
+        self.call(port, |facts| {
+            if facts.posted.insert(id.to_owned()) {
+                facts.journal.push(text);
+            }
+        })
     }
 
     fn call<T>(&self, port: &'static str, effect: impl FnOnce(&mut Facts) -> T) -> PortResult<T> {
@@ -113,7 +130,12 @@ impl Tracker for Outside {
     }
 
     async fn ticket(&self, id: &str) -> PortResult<Option<Ticket>> {
-        self.call("tracker", |facts| facts.tickets.get(id).cloned())
+        self.call("tickets", |facts| facts.tickets.get(id).cloned())
+    }
+
+    async fn download(&self, attachment: &Attachment) -> PortResult<Vec<u8>> {
+        let bytes = self.call("tracker", |facts| facts.uploads.get(&attachment.url).cloned())?;
+        bytes.ok_or(PortError::Refused("no such upload".to_owned()))
     }
 
     async fn show_status(&self, issue: &Issue) -> PortResult<()> {
@@ -125,14 +147,34 @@ impl Tracker for Outside {
     async fn announce(&self, issue: &Issue, notice_id: &str, notice: &Notice) -> PortResult<()> {
         let text = match notice {
             Notice::Questions(questions) => format!("asks: {}", questions.join(" ")),
+            Notice::WhichRepository(choices) => format!("asks which: {}", choices.join(" ")),
+            Notice::Reply(text) => format!("replies: {text}"),
             Notice::SpecReady => "spec ready".to_owned(),
             Notice::Approved { .. } => "approved".to_owned(),
             Notice::Escalated(reason) => format!("escalated: {reason}"),
         };
-        self.call("tracker", |facts| {
-            if facts.announced.insert(notice_id.to_owned()) {
-                facts.journal.push(format!("{} {text}", issue.key));
-            }
+        self.post("tracker", notice_id, format!("{} {text}", issue.key))
+    }
+}
+
+#[async_trait]
+impl Source for Outside {
+    fn name(&self) -> &str {
+        TRACKER
+    }
+
+    fn read_webhook(&self, _: &Webhook<'_>) -> Result<Vec<Signal>, Rejection> {
+        Err(Rejection::NotSetUp)
+    }
+
+    fn poll_interval(&self) -> Duration {
+        Duration::from_secs(300)
+    }
+
+    async fn poll(&self, cursor: Option<&str>) -> PortResult<(Vec<Signal>, String)> {
+        let seen = cursor.map_or(0, |cursor| cursor.parse().unwrap());
+        self.call("source", |facts| {
+            (facts.unannounced[seen..].to_vec(), facts.unannounced.len().to_string())
         })
     }
 }
@@ -145,6 +187,10 @@ impl Forge for Outside {
 
     fn hosts(&self) -> Vec<String> {
         vec!["forge.invalid".to_owned()]
+    }
+
+    async fn default_branch(&self, _: &str) -> PortResult<String> {
+        self.call("forge", |_| super::BASE.to_owned())
     }
 
     async fn branch_head(&self, _: &str, branch: &str) -> PortResult<Option<CommitSha>> {
@@ -182,10 +228,7 @@ impl Forge for Outside {
                 }
                 Some(_) => {}
             }
-            facts.pulls.insert(
-                issue.key.clone(),
-                Pull { draft, ended: before.and_then(|pull| pull.ended) },
-            );
+            facts.pulls.insert(issue.key.clone(), Pull { draft, ..before.unwrap_or_default() });
             PullRequest { id: issue.key.to_string(), url: None }
         })
     }
@@ -197,9 +240,13 @@ impl Forge for Outside {
     ) -> PortResult<PullRequestState> {
         self.call("forge", |facts| {
             let head = facts.branches.get(&issue.key.branch()).cloned();
-            let open =
-                head.map_or(PullRequestState::Closed, |head| PullRequestState::Open { head });
-            facts.pulls[&issue.key].ended.clone().unwrap_or(open)
+            let Pull { ended, conflicts_with, comments, .. } = &facts.pulls[&issue.key];
+            let open = |head| PullRequestState::Open {
+                head,
+                conflicts_with: conflicts_with.clone(),
+                comments: comments.clone(),
+            };
+            ended.clone().or(head.map(open)).unwrap_or(PullRequestState::Closed)
         })
     }
 
@@ -211,11 +258,33 @@ impl Forge for Outside {
     }
 
     async fn rerun_ci(&self, issue: &Issue, _: &CommitSha, run: &str) -> PortResult<()> {
-        self.call("forge", |facts| {
-            if facts.reruns.insert(run.to_owned()) {
-                facts.journal.push(format!("{} CI rerun", issue.key));
-            }
-        })
+        self.post("forge", &format!("rerun {run}"), format!("{} CI rerun", issue.key))
+    }
+
+    async fn post_review(
+        &self,
+        issue: &Issue,
+        _: &PullRequest,
+        id: &str,
+        review: &Review,
+    ) -> PortResult<()> {
+        self.post(
+            "forge",
+            id,
+            format!("{} review posted, findings: {}", issue.key, review.output.findings.len()),
+        )
+    }
+
+    async fn reply(
+        &self,
+        issue: &Issue,
+        _: &PullRequest,
+        id: &str,
+        thread: Option<&Thread>,
+        text: &str,
+    ) -> PortResult<()> {
+        let place = thread.map_or("the pull request", |thread| &thread.path);
+        self.post("forge", id, format!("{} replies on {place}: {text}", issue.key))
     }
 }
 

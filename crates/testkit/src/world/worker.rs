@@ -1,13 +1,13 @@
 //! A worker that does no work, and speaks the real protocol.
 
-use lightsout_core::output::{DisputeKind, FindingKind};
+use lightsout_core::output::{DisputeKind, FindingKind, TriageAction, TriageOutput};
 use lightsout_core::protocol::{
     Assignment, Claim, FailureKind, Outcome, Progress, PushRequest, Report, Stage,
 };
 use lightsout_core::{AttemptId, CommitSha, Spend, Usd};
 use lightsout_orchestrator::TaskApiError;
 
-use super::{Scenario, key, outcomes};
+use super::{Scenario, outcomes};
 
 pub struct FakeWorker<'a> {
     scenario: &'a Scenario,
@@ -18,24 +18,20 @@ pub struct FakeWorker<'a> {
 }
 
 impl Scenario {
-    /// What the issue's newest worker would send to claim its attempt.
-    pub fn claim_for(&self, issue: &str) -> Claim {
-        let facts = self.outside.facts();
-        let mut workers = facts.workers.iter().filter(|(attempt, process)| {
-            attempt.task.issue == key(issue) && process.ended.is_none()
-        });
-        let (attempt, process) =
-            workers.next_back().unwrap_or_else(|| panic!("{issue} has no worker"));
-        Claim {
-            attempt: attempt.clone(),
-            secret: process.secret.clone(),
-            nonce: "first".to_owned(),
-        }
+    /// What the issue's worker for `role` would send to claim its attempt.
+    pub fn claim_for(&self, issue: &str, role: &str) -> Claim {
+        let issue = self.issue(issue);
+        let task = issue.tasks.iter().find(|task| task.is_running() && task.role.as_str() == role);
+        let attempt = issue.attempt_of(
+            task.unwrap_or_else(|| panic!("{role} is not running in {:?}", issue.phase)),
+        );
+        let secret = self.outside.facts().workers[&attempt].secret.clone();
+        Claim { attempt, secret, nonce: "first".to_owned() }
     }
 
     /// The issue's worker, which must have been started for `role`.
     pub fn worker(&self, issue: &str, role: &str) -> FakeWorker<'_> {
-        let claim = self.claim_for(issue);
+        let claim = self.claim_for(issue, role);
         let assignment = self.wait(self.orchestrator.claim(&claim)).unwrap();
         assert_eq!(assignment.role.name.as_str(), role);
         FakeWorker {
@@ -113,6 +109,14 @@ impl FakeWorker<'_> {
     pub fn finds(self, found: &[FindingKind]) {
         self.try_report(outcomes::reviewed(self.assignment.checkout.head.clone().unwrap(), found))
             .unwrap();
+    }
+
+    pub fn triages(self, action: TriageAction) {
+        self.try_report(Outcome::Triaged(TriageOutput {
+            action,
+            reason: format!("a reason to {action}"),
+        }))
+        .unwrap();
     }
 
     pub fn approves(self) {

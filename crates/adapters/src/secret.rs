@@ -1,16 +1,18 @@
 //! Secrets in the settings, which say where to find one and never hold it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use lightsout_core::Secret;
 use serde::{Deserialize, Deserializer, de};
 
-use super::Env;
+/// The process's environment, or a stand-in for it.
+pub type Env = BTreeMap<String, String>;
 
 #[derive(Clone, Deserialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
-pub(crate) enum SecretSource {
+pub enum SecretSource {
     Env(String),
     File(PathBuf),
     /// A shell command that prints it.
@@ -30,7 +32,7 @@ impl<'de> Deserialize<'de> for SecretSource {
 
 impl SecretSource {
     /// The secret, or why there is none.
-    pub(crate) fn read(&self, env: &Env) -> Result<Secret, String> {
+    pub fn read(&self, env: &Env) -> Result<Secret, String> {
         let text = match self {
             Self::Env(name) => {
                 env.get(name).cloned().ok_or(format!("the variable {name} is not set"))?

@@ -9,7 +9,7 @@ use url::{Host, Url};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A client that follows no redirect, because the next host would be handed the key.
-pub fn http_client() -> ClientBuilder {
+pub fn client() -> ClientBuilder {
     static TLS: Once = Once::new();
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far leaner")]
     TLS.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
@@ -21,12 +21,12 @@ pub fn http_client() -> ClientBuilder {
 }
 
 /// The same for one server: loopback takes no proxy, and plain HTTP loads no root certificates.
-pub fn http_client_for(url: &Url) -> ClientBuilder {
+pub fn client_for(url: &Url) -> ClientBuilder {
     let is_loopback = url.host().is_some_and(|host| match host {
         Host::Domain(name) => name == "localhost",
         Host::Ipv4(address) => address.is_loopback() || address.is_unspecified(),
         Host::Ipv6(address) => address.is_loopback(),
     });
-    let client = if is_loopback { http_client().no_proxy() } else { http_client() };
+    let client = if is_loopback { self::client().no_proxy() } else { self::client() };
     if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
 }
