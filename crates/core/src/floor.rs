@@ -87,6 +87,10 @@ impl Floor {
             {
                 return Err(Hold::Outage { retry_at: outage.retry_at });
             }
+            // The floor may have been read later than the issue, and know that it has started since.
+            if self.slots.iter().any(|slot| slot.attempt.task.issue == issue.key) {
+                return Err(Hold::Busy);
+            }
             self.has_room(limits, now)?;
             if !self.has_room_in(&issue.target.repo, limits) {
                 return Err(Hold::RepoFull);
