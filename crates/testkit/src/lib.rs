@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod conformance;
+pub mod contracts;
 pub mod model;
 pub mod rig;
 pub mod world;
