@@ -37,7 +37,6 @@ use tokio::time::{Instant, timeout_at};
 use crate::api::Api;
 use crate::fault::Fault;
 use crate::journal::Journal;
-use crate::task::Task;
 
 /// How long the worker keeps trying to claim its task, and to report once its time is up.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -83,10 +82,7 @@ pub async fn run(launch: Launch, settings: Settings) -> Result<(), WorkerError> 
     let mut courier = (journal.send_through(connect()?))
         .map_err(|error| WorkerError::Unusable(format!("cannot start a thread: {error}")))?;
 
-    let work = async {
-        let task = Task::open(issue, &assignment, &settings, &api, &journal, deadline).await?;
-        steps::perform(&task).await
-    };
+    let work = steps::perform(&issue, &assignment, &settings, &api, &journal, deadline);
     let out_of_time = |_| Fault::new(FailureKind::Exhausted, words::OUT_OF_TIME);
     let outcome = tokio::select! {
         ended = timeout_at(deadline, Box::pin(work)) => ended.map_err(out_of_time).flatten(),

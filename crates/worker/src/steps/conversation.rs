@@ -89,7 +89,7 @@ impl<'a> Conversation<'a> {
         let role = &task.assignment.role;
         let checking_time = match role.step {
             Step::Spec | Step::Implement => 2 * snapshot.baseline.took,
-            Step::Review => Duration::ZERO,
+            Step::Review | Step::Triage => Duration::ZERO,
         };
         let agent = Agent::new(Setup {
             issue: &task.issue,

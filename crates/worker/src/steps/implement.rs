@@ -13,10 +13,10 @@ use crate::{checks, publish};
 
 pub(super) async fn perform(
     task: &Task<'_>,
-    snapshot: &Snapshot,
     spec: Option<&Spec>,
     feedback: &[Feedback],
 ) -> Result<Outcome> {
+    let snapshot = &Snapshot::obtain(task).await?;
     let spec_files = spec.map_or(&[][..], |spec| &spec.files);
     let mut briefing = Briefing::new(task);
     briefing.spec_to_build(spec);
@@ -55,7 +55,7 @@ pub(super) async fn perform(
     Ok(Outcome::Implemented(Build { head, output, evidence, private_files }))
 }
 
-/// Findings and red CI ask for a change to the branch. Otherwise its earlier work may be enough,
+/// Findings, requests and red CI ask for a change to the branch. Otherwise its earlier work may be enough,
 /// as when spec has mended a disputed test.
 async fn changes_something(
     task: &Task<'_>,
@@ -63,7 +63,9 @@ async fn changes_something(
     spec_files: &[String],
     feedback: &[Feedback],
 ) -> Result<bool> {
-    let is_rework = |it: &Feedback| matches!(it, Feedback::Findings(_) | Feedback::RedCi(_));
+    let is_rework = |it: &Feedback| {
+        matches!(it, Feedback::Findings(_) | Feedback::RedCi(_) | Feedback::Requests(_))
+    };
     let since =
         if feedback.iter().any(is_rework) { &task.repo.start } else { &task.repo.merge_base };
     Ok(!task.code_changes(since, tree, spec_files).await?.is_empty())

@@ -1,31 +1,49 @@
-//! The three kinds of task, and the conversation with a model that each is built around.
+//! The kinds of task, and the conversation with a model that each is built around.
 
 mod conversation;
 mod implement;
 mod review;
 mod spec;
+mod triage;
 
-use lightsout_core::protocol::{Duty, Outcome};
+use lightsout_core::IssueKey;
+use lightsout_core::protocol::{Assignment, Duty, Outcome};
+use tokio::time::Instant;
 
+use crate::Settings;
+use crate::api::Api;
 use crate::fault::Result;
-use crate::snapshot::Snapshot;
+use crate::journal::Journal;
 use crate::task::Task;
+use crate::words::Standing;
 
 /// How often work goes back to the agent within one task.
 const MAX_RETURNS: u32 = 3;
 
-pub(crate) async fn perform(task: &Task<'_>) -> Result<Outcome> {
-    let snapshot = &Snapshot::obtain(task).await?;
-    match &task.assignment.duty {
+pub(crate) async fn perform(
+    issue: &IssueKey,
+    assignment: &Assignment,
+    settings: &Settings,
+    api: &Api,
+    journal: &Journal,
+    deadline: Instant,
+) -> Result<Outcome> {
+    let open = || Task::open(issue.clone(), assignment, settings, api, journal, deadline);
+    match &assignment.duty {
         Duty::Spec { earlier, feedback } => {
-            spec::perform(task, snapshot, earlier.as_ref(), feedback).await
+            spec::perform(&open().await?, earlier.as_ref(), feedback).await
         }
         Duty::Implement { spec, feedback } => {
-            implement::perform(task, snapshot, spec.as_ref(), feedback).await
+            implement::perform(&open().await?, spec.as_ref(), feedback).await
         }
         Duty::Review { spec, evidence, earlier_findings, hidden_files } => {
             let inputs = review::Inputs { spec: spec.as_ref(), evidence, earlier_findings };
-            review::perform(task, snapshot, &inputs, hidden_files).await
+            review::perform(&open().await?, &inputs, hidden_files).await
+        }
+        Duty::Triage { remarks, phase, spec, build, findings } => {
+            let (spec, build) = (spec.as_ref(), build.as_ref());
+            let standing = Standing { remarks, phase, spec, build, findings };
+            triage::perform(issue, assignment, &standing, journal, deadline).await
         }
     }
 }

@@ -20,10 +20,10 @@ pub(super) struct Inputs<'a> {
 
 pub(super) async fn perform(
     task: &Task<'_>,
-    snapshot: &Snapshot,
     inputs: &Inputs<'_>,
     hidden_files: &[String],
 ) -> Result<Outcome> {
+    let snapshot = &Snapshot::obtain(task).await?;
     let (git, head, merge_base) = (&task.repo.git, &task.repo.start, &task.repo.merge_base);
     // One commit stands in for the branch, whose own commits would lead to the hidden files.
     let mut draft = Draft::new(git, head.as_str(), &task.scratch)?;

@@ -31,10 +31,10 @@ impl Tests {
 
 pub(super) async fn perform(
     task: &Task<'_>,
-    snapshot: &Snapshot,
     earlier: Option<&Spec>,
     feedback: &[Feedback],
 ) -> Result<Outcome> {
+    let snapshot = &Snapshot::obtain(task).await?;
     let own = earlier.map_or(&[][..], |spec| &spec.files);
     let mut briefing = Briefing::new(task);
     briefing.spec_to_revise(earlier);

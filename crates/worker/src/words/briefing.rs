@@ -4,9 +4,10 @@ use std::path::Path;
 use std::{fs, io};
 
 use lightsout_core::output::{Check, CheckStatus, Evidence, FileChange, Finding};
-use lightsout_core::protocol::{Brief, Feedback, Spec};
+use lightsout_core::protocol::{Brief, Spec};
 use lightsout_core::role::Step;
 
+use super::feedback::describe;
 use crate::fault::Result;
 use crate::git::{BASE_BRANCH, Difference};
 use crate::shell::INPUTS_MOUNT;
@@ -27,7 +28,7 @@ pub(crate) struct Briefing {
 
 impl Briefing {
     pub(crate) fn new(task: &Task<'_>) -> Self {
-        let Brief { title, body, dialogue } = &task.assignment.brief;
+        let Brief { title, body, dialogue, .. } = &task.assignment.brief;
         let mut briefing = Self { paragraphs: Vec::new(), files: Vec::new() };
         briefing.say(format!("## Issue {}", task.issue));
         briefing.quote("issue", format!("{title}\n\n{body}"));
@@ -48,12 +49,12 @@ impl Briefing {
         briefing
     }
 
-    fn say(&mut self, words: impl Into<String>) {
+    pub(super) fn say(&mut self, words: impl Into<String>) {
         self.paragraphs.push(words.into());
     }
 
     /// Adds text that the factory did not write, fenced so that it cannot pass for the factory's.
-    fn quote(&mut self, name: &str, text: String) {
+    pub(super) fn quote(&mut self, name: &str, text: String) {
         let file = format!("{:02}-{name}.txt", self.files.len() + 1);
         let used: usize = self.paragraphs.iter().map(String::len).sum();
         let room = MAX_MESSAGE_BYTES.saturating_sub(used).clamp(MIN_SHOWN_BYTES, MAX_SHOWN_BYTES);
@@ -158,45 +159,6 @@ impl Briefing {
         Ok(())
     }
 
-    pub(crate) fn feedback(&mut self, task: &Task<'_>, feedback: &[Feedback]) {
-        for item in feedback {
-            match item {
-                Feedback::Findings(findings) => {
-                    self.say("## Review findings");
-                    self.say("The review sent the work back. Fix each finding, or dispute it.");
-                    self.quote("findings", lines(findings, describe));
-                }
-                Feedback::RedCi(jobs) => {
-                    self.say("## Failed CI jobs");
-                    self.say(
-                        "CI failed on this branch. Find the cause in each log's end, and fix it.",
-                    );
-                    for job in jobs {
-                        self.quote("ci-log", format!("Job: {}\n\n{}", job.name, job.log_tail));
-                    }
-                }
-                Feedback::DisputedTests(disputes) => {
-                    self.say("## Disputed tests");
-                    self.say(if task.assignment.role.step == Step::Spec {
-                        "The builder says that these tests are wrong. Check each claim against the \
-                         issue. Mend a test that is wrong; where it is right, keep it and make the \
-                         spec say why."
-                    } else {
-                        "These tests were disputed, and their author has since mended or upheld \
-                         them. Read them again. Another dispute goes to a person."
-                    });
-                    let text = lines(disputes, |it| format!("- {}: {}", it.subject, it.reason));
-                    self.quote("disputes", text);
-                }
-                Feedback::FailedTry(failure) => {
-                    self.say("## An earlier try failed");
-                    self.say("None of its changes were kept. Avoid what ended it:");
-                    self.quote("failure", failure.to_string());
-                }
-            }
-        }
-    }
-
     pub(crate) fn failed_setup(&mut self, setup: Option<&Check>) {
         let Some(setup) = setup else { return };
         self.say("## Setup fails on this branch");
@@ -251,11 +213,6 @@ impl Briefing {
     }
 }
 
-fn lines<T>(items: impl IntoIterator<Item = T>, line: impl Fn(T) -> String) -> String {
+pub(super) fn lines<T>(items: impl IntoIterator<Item = T>, line: impl Fn(T) -> String) -> String {
     items.into_iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-fn describe(finding: &Finding) -> String {
-    let place = finding.location().map(|place| format!(" {place}")).unwrap_or_default();
-    format!("- {} ({}){place}: {}", finding.kind, finding.axis, finding.message)
 }

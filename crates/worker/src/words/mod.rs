@@ -2,13 +2,16 @@
 
 mod briefing;
 mod context;
+mod feedback;
 mod replies;
+mod triage;
 
 use lightsout_core::role::Phase;
 
 pub(crate) use self::briefing::Briefing;
 pub(crate) use self::context::context;
 pub(crate) use self::replies::{NotRed, checks_fail, checks_still_fail, tests_are_red};
+pub(crate) use self::triage::{Standing, triage};
 
 pub(crate) const OUT_OF_TIME: &str =
     "the task ran out of time; raise the role's `timeout`, or split the issue into smaller ones";

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use lightsout_core::output::{Dispute, Evidence, ReviewOutput};
 use lightsout_core::protocol::{
-    Activity, Assignment, Brief, Build, Duty, Failure, Feedback, Launch, Network, Outcome, Spec,
+    Activity, Assignment, Brief, Build, Download, Duty, Failure, Feedback, Launch, Network,
+    Outcome, Spec,
 };
 use lightsout_core::role::{Role, RoleFolder, Step};
 use lightsout_core::settings::RepoConfig;
@@ -50,6 +51,7 @@ pub(crate) struct Scene {
     pub(crate) orchestrator: Orchestrator,
     pub(crate) api: String,
     pub(crate) brief: Brief,
+    pub(crate) files: Vec<Download>,
     pub(crate) config: RepoConfig,
     pub(crate) network: Network,
     pub(crate) time: Duration,
@@ -91,7 +93,8 @@ impl Scene {
             model: ScriptedModel::start(),
             orchestrator,
             api: format!("unix:{}", socket.display()),
-            brief: Brief { title, body, dialogue: Vec::new() },
+            brief: Brief { title, body, ..Brief::default() },
+            files: Vec::new(),
             config: RepoConfig::parse(CONFIG.as_bytes()).unwrap(),
             network: Network::default(),
             time: Duration::from_secs(600),
@@ -121,10 +124,12 @@ impl Scene {
             Duty::Spec { .. } => Step::Spec,
             Duty::Implement { .. } => Step::Implement,
             Duty::Review { .. } => Step::Review,
+            Duty::Triage { .. } => Step::Triage,
         });
         let assignment = Some(Assignment {
             token: Secret::new("a-dummy-task-token"),
             brief: self.brief.clone(),
+            files: self.files.clone(),
             duty,
             models: role.models().map(|name| (name.to_owned(), self.model(name))).collect(),
             budget: role.max_budget,
