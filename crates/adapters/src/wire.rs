@@ -1,11 +1,10 @@
 //! What every adapter that speaks HTTP needs: bounded replies, a rate-limit gate, and signatures.
 
-use std::error::Error;
-use std::iter::successors;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use lightsout_core::Secret;
+use lightsout_http::causes;
 use lightsout_orchestrator::ports::{PortError, PortResult, Rejection};
 use reqwest::{Client, Response};
 use ring::hmac;
@@ -28,12 +27,6 @@ pub(crate) fn client(url: &Url) -> PortResult<Client> {
 /// A request that got no answer. Its URL is left out, as a signed one is a secret.
 pub(crate) fn unanswered(service: &str, error: reqwest::Error) -> PortError {
     PortError::Unavailable(format!("no answer from {service}: {}", causes(&error.without_url())))
-}
-
-fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain: Vec<_> =
-        successors(Some(error), |error| (*error).source()).map(ToString::to_string).collect();
-    chain.join(": ")
 }
 
 /// The whole body, refused as soon as it passes `max_bytes`.

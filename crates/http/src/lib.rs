@@ -1,5 +1,7 @@
 //! HTTP clients, with the settings that every caller holding a secret wants.
 
+use std::error::Error;
+use std::iter::successors;
 use std::sync::Once;
 use std::time::Duration;
 
@@ -29,4 +31,11 @@ pub fn client_for(url: &Url) -> ClientBuilder {
     });
     let client = if is_loopback { self::client().no_proxy() } else { self::client() };
     if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
+}
+
+/// An error with all its causes, because the outermost says only that a request failed.
+pub fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain: Vec<_> =
+        successors(Some(error), |error| (*error).source()).map(ToString::to_string).collect();
+    chain.join(": ")
 }

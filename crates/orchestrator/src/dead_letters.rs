@@ -45,11 +45,11 @@ impl Orchestrator {
         Ok(letters)
     }
 
-    /// Queues a dead letter's work again. False if there is no such letter.
-    pub async fn replay(&self, id: &str) -> PortResult<bool> {
+    /// Queues a dead letter's work again, and returns it.
+    pub async fn replay(&self, id: &str) -> PortResult<Option<Work>> {
         let replayed = transact(self.store(), || async {
             let Some(letter) = DEAD_LETTERS.get(self.store(), id).await? else {
-                return Ok((Vec::new(), false));
+                return Ok((Vec::new(), None));
             };
             let again = match &letter.value.work {
                 Work::Signal(signal) => signal.clone().write(),
@@ -57,7 +57,7 @@ impl Orchestrator {
                     self.append(Lane::of(command), issue, vec![work.clone()]).await?
                 }
             };
-            Ok((vec![again, DEAD_LETTERS.delete(id, letter.expect)], true))
+            Ok((vec![again, DEAD_LETTERS.delete(id, letter.expect)], Some(letter.value.work)))
         })
         .await?;
         self.changes.send_replace(());

@@ -14,8 +14,7 @@ use crate::{Orchestrator, RepoSettings};
 
 impl Orchestrator {
     /// The base's tip and its settings, once it is clear that every role has a model to run on.
-    pub async fn read_base(&self, target: &Target) -> PortResult<(CommitSha, RepoSettings)> {
-        let Target { repo, base, .. } = target;
+    pub async fn read_base(&self, repo: &str, base: &str) -> PortResult<(CommitSha, RepoSettings)> {
         let forge = self.forge(repo)?;
         let commit = match base.parse() {
             Ok(commit) => commit,
@@ -91,7 +90,7 @@ impl Orchestrator {
     /// Fixes what the attempt will work from. `None` if it has been stopped meanwhile.
     async fn brief(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<Option<Briefing>> {
         let Target { repo, base: base_ref, .. } = &issue.target;
-        let (base, mut settings) = self.read_base(&issue.target).await?;
+        let (base, mut settings) = self.read_base(repo, base_ref).await?;
         let Some(task) = issue.live_task(attempt) else { return Ok(None) };
         let mut files = Vec::new();
         if task.step != Step::Triage {
@@ -165,7 +164,8 @@ impl Orchestrator {
     }
 }
 
-fn new_secret() -> PortResult<Secret> {
+/// 256 random bits.
+pub fn new_secret() -> PortResult<Secret> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)
         .map_err(|error| PortError::Unavailable(format!("no randomness: {error}")))?;

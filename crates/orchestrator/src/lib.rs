@@ -26,12 +26,13 @@ mod work;
 use std::sync::Arc;
 
 use lightsout_core::routing::Route;
-use lightsout_core::{IssueKey, Limits, Redactor, TicketRef, Timestamp};
+use lightsout_core::{Issue, IssueKey, Limits, Redactor, TicketRef, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch::{Receiver, Sender};
 
 pub use self::dead_letters::DeadLetter;
+pub use self::launch::new_secret;
 use self::ports::{Blobs, Clock, Forge, Launcher, Models, PortError, Source, Store, Tracker};
 pub use self::queries::{LogBatch, Status};
 pub use self::repo_settings::RepoSettings;
@@ -51,7 +52,14 @@ pub struct Ports {
     pub clock: Arc<dyn Clock>,
 }
 
-#[derive(Default)]
+impl Ports {
+    pub fn add_forge_with_issues(&mut self, system: Arc<impl Forge + Tracker + Source + 'static>) {
+        self.forges.push(system.clone());
+        self.trackers.push(system.clone());
+        self.sources.push(system);
+    }
+}
+
 pub struct Settings {
     /// Names this orchestrator's leases. No two that share a store may have one name at one time;
     /// one that restarts under its old name takes its leases back without waiting.
@@ -73,6 +81,12 @@ pub enum Scope {
     All,
     /// One issue, leaving the rest of a shared store to whoever else is running.
     Issue(IssueKey, TicketRef),
+}
+
+impl Scope {
+    pub fn of(issue: &Issue) -> Self {
+        Self::Issue(issue.key.clone(), issue.ticket.clone())
+    }
 }
 
 pub struct Orchestrator {

@@ -8,6 +8,14 @@ use crate::ports::{PortError, PortResult};
 use crate::{Lane, Orchestrator, Signal, Work};
 
 impl Orchestrator {
+    /// Acts on a signal while the caller waits. If that fails, it goes in the inbox like any other.
+    pub async fn look_now(&self, signal: Signal) -> PortResult<()> {
+        match self.perform(&Work::Signal(signal.clone())).await {
+            Ok(()) => Ok(()),
+            Err(_) => self.receive(vec![signal]).await,
+        }
+    }
+
     pub(crate) async fn perform(&self, work: &Work) -> PortResult<()> {
         match work {
             Work::Signal(Signal::Ticket(ticket)) => self.sync_ticket(ticket).await,

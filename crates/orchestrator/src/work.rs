@@ -69,6 +69,14 @@ impl Signal {
 }
 
 impl Work {
+    /// The issue that it is about, where that is known without looking.
+    pub fn issue(&self) -> Option<&IssueKey> {
+        match self {
+            Self::Command { issue, .. } | Self::Signal(Signal::PullRequest(issue)) => Some(issue),
+            Self::Signal(Signal::Ticket(_) | Signal::Repository { .. }) => None,
+        }
+    }
+
     /// Both are the same command of a kind that acts on the latest state, so the later does for both.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
         matches!((self, other), (Self::Command { command: a, .. }, Self::Command { command: b, .. })

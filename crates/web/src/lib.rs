@@ -1,5 +1,11 @@
 //! The factory's HTTP routes. They translate; the orchestrator decides.
 
+mod api;
+mod bearer;
+pub mod desk;
 mod tasks;
+mod webhooks;
 
+pub use api::{api_routes, requiring_token};
 pub use tasks::task_routes;
+pub use webhooks::public_routes;

@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
-use axum::http::header::AUTHORIZATION;
-use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use lightsout_core::Secret;
 use lightsout_core::protocol::{
     CLAIM_PATH, Claim, GRANT_PATH, MAX_CALL_BYTES, PROGRESS_PATH, Progress, PushRequest,
     RESULT_PATH, Report,
@@ -17,6 +14,8 @@ use lightsout_core::protocol::{
 use lightsout_orchestrator::ports::PortError;
 use lightsout_orchestrator::{Orchestrator, TaskApiError};
 use serde::Serialize;
+
+use crate::bearer::Bearer;
 
 type Factory = State<Arc<Orchestrator>>;
 
@@ -65,18 +64,4 @@ fn answer(result: Result<impl Serialize, TaskApiError>) -> Response {
         }
     };
     (status, error.to_string()).into_response()
-}
-
-struct Bearer(Secret);
-
-impl<S: Sync> FromRequestParts<S> for Bearer {
-    type Rejection = StatusCode;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
-        let token = parts
-            .headers
-            .get(AUTHORIZATION)
-            .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-        token.map(|token| Self(Secret::new(token))).ok_or(StatusCode::UNAUTHORIZED)
-    }
 }

@@ -7,10 +7,12 @@ use async_trait::async_trait;
 use lightsout_core::protocol::Attachment;
 use lightsout_core::{Issue, IssueKey, Notice, Target, TicketRef, Timestamp};
 use lightsout_orchestrator::ports::{
-    Destination, Expect, Handing, PortError, PortResult, Store, Ticket, Tracker,
+    Destination, Expect, Forge, Handing, PortError, PortResult, Store, Ticket, Tracker,
 };
 use lightsout_orchestrator::table::{Table, transact};
 use serde::{Deserialize, Serialize};
+
+use super::LocalForge;
 
 const NAME: &str = "local";
 const KEY_PREFIX: &str = "LO-";
@@ -44,6 +46,11 @@ impl LocalTracker {
 
     pub fn reference(key: &IssueKey) -> TicketRef {
         TicketRef { tracker: NAME.to_owned(), id: key.to_string() }
+    }
+
+    /// Whether an issue is this tracker's and is built in a repository on this machine.
+    pub fn is_wholly_local(issue: &Issue) -> bool {
+        issue.ticket.tracker == NAME && LocalForge.serves(&issue.target.repo)
     }
 
     /// Files an issue under the next key that is above all of `taken`: those of which the

@@ -51,7 +51,7 @@ fn five_failures_make_a_dead_letter_that_can_be_replayed() {
     let [letter] = &letters()[..] else { panic!("expected one dead letter") };
     assert_eq!((&*letter.cause, &*factory.take_journal()), ("it is down", ""));
 
-    assert!(factory.wait(factory.orchestrator.replay(&letter.id)).unwrap());
+    assert!(factory.wait(factory.orchestrator.replay(&letter.id)).unwrap().is_some());
     factory.settle();
     assert_eq!((letters(), &*factory.take_journal()), (vec![], "WEB-1 approved"));
 }
