@@ -72,9 +72,25 @@ pub fn parse_json<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Sett
     })
 }
 
+/// Reads text that must say something. A blank command would pass as a check.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct NonBlank(pub String);
+
+impl TryFrom<String> for NonBlank {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.trim().is_empty() {
+            Err("this is blank; fill it in, or leave it out")
+        } else {
+            Ok(Self(text))
+        }
+    }
+}
+
 /// A repository's own settings. What it leaves out follows from the files in its root.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct RepoConfig {
     /// Shell commands that install dependencies, run in order.
     pub setup: Option<Vec<String>>,
@@ -86,6 +102,18 @@ impl RepoConfig {
     pub const PATH: &str = ".lightsout/config.toml";
 
     pub fn parse(bytes: &[u8]) -> Result<Self, SettingError> {
-        parse_toml(Self::PATH, &decode(Self::PATH, bytes)?)
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Written {
+            setup: Option<Vec<NonBlank>>,
+            checks: Option<BTreeMap<String, NonBlank>>,
+        }
+
+        let Written { setup, checks } = parse_toml(Self::PATH, &decode(Self::PATH, bytes)?)?;
+        Ok(Self {
+            setup: setup.map(|lines| lines.into_iter().map(|line| line.0).collect()),
+            checks: checks
+                .map(|checks| checks.into_iter().map(|(name, line)| (name, line.0)).collect()),
+        })
     }
 }

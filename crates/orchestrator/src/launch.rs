@@ -92,6 +92,9 @@ impl Orchestrator {
         let Target { repo, base: base_ref, .. } = &issue.target;
         let (base, mut settings) = self.read_base(repo, base_ref).await?;
         let Some(task) = issue.live_task(attempt) else { return Ok(None) };
+        if matches!(task.step, Step::Spec | Step::Implement) {
+            self.forge(repo)?.check_usable(repo, &base, &issue.key.branch()).await?;
+        }
         let mut files = Vec::new();
         if task.step != Step::Triage {
             files = self.fetch_attachments(issue).await?;

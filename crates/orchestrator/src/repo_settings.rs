@@ -50,7 +50,17 @@ impl RepoSettings {
 
         let load = |(name, mut folder): (Name, RoleFolder)| {
             folder.path = format!(".lightsout/roles/{name}");
-            Role::load(&name, &folder, built_in).map(|role| (name, role))
+            let role = Role::load(&name, &folder, built_in)?;
+            // The built-in schemas are tested, so only a repository's own are worth compiling.
+            if !folder.files.is_empty()
+                && let Err(error) = jsonschema::validator_for(&role.output_schema)
+            {
+                return Err(SettingError::new(
+                    &folder.path,
+                    format!("its output schema is not valid: {error}"),
+                ));
+            }
+            Ok((name, role))
         };
         Ok(Self { config, roles: folders.into_iter().map(load).collect::<Result<_, _>>()? })
     }

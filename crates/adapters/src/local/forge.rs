@@ -42,6 +42,31 @@ impl Forge for LocalForge {
         Repository::at(repo).files(commit, ".lightsout/").await
     }
 
+    async fn check_usable(&self, repo: &str, base: &CommitSha, branch: &str) -> PortResult<()> {
+        let repository = Repository::at(repo);
+        let folder = branch.split('/').next().unwrap_or_default();
+        let (checked_out, in_the_way, incomplete) = tokio::try_join!(
+            repository.is_checked_out(branch),
+            repository.branch_head(folder),
+            repository.lacks_objects_of(base)
+        )?;
+        Err(PortError::Refused(if checked_out {
+            format!(
+                "{branch} is checked out, so the factory cannot add to it; switch to another branch"
+            )
+        } else if in_the_way.is_some() {
+            format!(
+                "git cannot have both a branch `{folder}` and `{branch}`; rename yours with `git branch -m {folder} NEW-NAME`"
+            )
+        } else if incomplete {
+            format!(
+                "{repo} is a partial clone; complete it with `git fetch --refetch --no-filter`, or use a shallow or full one"
+            )
+        } else {
+            return Ok(());
+        }))
+    }
+
     async fn remote(&self, repo: &str, _: Access) -> PortResult<Remote> {
         Ok(Remote { url: repo.to_owned(), login: None })
     }

@@ -74,6 +74,25 @@ impl Repository {
             .collect())
     }
 
+    /// In any of its working trees.
+    pub(super) async fn is_checked_out(&self, branch: &str) -> PortResult<bool> {
+        Ok(!self
+            .text(&["for-each-ref", "--format=%(worktreepath)", &format!("refs/heads/{branch}")])
+            .await?
+            .is_empty())
+    }
+
+    /// Whether this is a partial clone that has left out some of `commit`'s history.
+    pub(super) async fn lacks_objects_of(&self, commit: &CommitSha) -> PortResult<bool> {
+        let is_partial = self
+            .run(&["config", "--get-regexp", r"^remote\..*\.promisor$"])
+            .await?
+            .status
+            .success();
+        let missing = ["rev-list", "--objects", "--missing=print", "--quiet", commit.as_str()];
+        Ok(is_partial && !self.stdout(&missing).await?.is_empty())
+    }
+
     pub(super) async fn contains(&self, tip: &CommitSha, commit: &CommitSha) -> PortResult<bool> {
         Ok(self
             .run(&["merge-base", "--is-ancestor", commit.as_str(), tip.as_str()])

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Phase, Role, Step, Subagent, ToolRule};
 use crate::paths::PathPattern;
-use crate::settings::{SettingError, decode, parse_json};
+use crate::settings::{NonBlank, SettingError, decode, parse_json};
 use crate::{Name, Span, Usd};
 
 const MANIFEST: &str = "role.json";
@@ -38,7 +38,7 @@ struct Manifest {
     #[serde(rename = "engine")]
     _engine: Option<Engine>,
     step: Option<Step>,
-    model: Option<String>,
+    model: Option<NonBlank>,
     max_turns: Option<NonZeroU32>,
     max_budget_usd: Option<Usd>,
     timeout: Option<Span>,
@@ -71,7 +71,7 @@ struct PhaseEntry {
 struct SubagentEntry {
     description: String,
     prompt: String,
-    model: Option<String>,
+    model: Option<NonBlank>,
     allowed_tools: Vec<ToolRule>,
     max_turns: Option<NonZeroU32>,
 }
@@ -171,7 +171,7 @@ impl Role {
         let manifest = manifest.over(built_in.manifest()?);
         let files = Layers { own, built_in: &built_in };
 
-        let model = manifest.model.unwrap_or_else(|| DEFAULT_MODEL.to_owned());
+        let model = manifest.model.map_or(DEFAULT_MODEL.to_owned(), |model| model.0);
         let allowed_tools = manifest.allowed_tools.unwrap_or_default();
         let entries = manifest.phases.filter(|phases| !phases.is_empty()).unwrap_or_else(|| {
             vec![PhaseEntry {
@@ -193,7 +193,7 @@ impl Role {
             let subagent = Subagent {
                 description: entry.description,
                 prompt: files.text(&entry.prompt)?,
-                model: entry.model.unwrap_or_else(|| model.clone()),
+                model: entry.model.map_or(model.clone(), |model| model.0),
                 allowed_tools: entry.allowed_tools,
                 max_turns: entry.max_turns.map_or(DEFAULT_TURNS, NonZeroU32::get),
             };

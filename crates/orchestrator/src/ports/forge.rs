@@ -27,6 +27,12 @@ pub trait Forge: Send + Sync {
         commit: &CommitSha,
     ) -> PortResult<BTreeMap<String, Vec<u8>>>;
 
+    /// Refuses where it is plain, before any money is spent, that a task could not fetch `base` or
+    /// push `branch`.
+    async fn check_usable(&self, _repo: &str, _base: &CommitSha, _branch: &str) -> PortResult<()> {
+        Ok(())
+    }
+
     /// Fresh git credentials for this one repository.
     async fn remote(&self, repo: &str, access: Access) -> PortResult<Remote>;
 

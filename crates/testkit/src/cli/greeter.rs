@@ -15,7 +15,7 @@ pub const ACCEPTANCE_TEST: &str = "tests/nameless_test.sh";
 /// The script once the issue is built.
 pub const SOLUTION: &str = r#"echo "Hello, ${1:-world}""#;
 
-const FILES: [(&str, &str); 3] = [
+pub const FILES: [(&str, &str); 3] = [
     (SCRIPT, "echo \"Hello, $1\"\n"),
     ("tests/name_test.sh", "sh greet.sh Ada | grep 'Hello, Ada' || ! echo 'Ada was not greeted'\n"),
     (SETTINGS, "[checks]\ntest = 'sh tests/name_test.sh'\n"),

@@ -5,6 +5,7 @@ pub mod greeter;
 mod process;
 mod project;
 mod roles;
+mod serving;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -17,6 +18,7 @@ use std::{env, fs};
 use serde_json::Value;
 
 pub use self::process::{Finished, Running, output_of, wait_until};
+pub use self::serving::{Serving, signature};
 use crate::model::ScriptedModel;
 
 /// The only key that the scripted model takes.

@@ -99,7 +99,16 @@ impl<'a> Running<'a> {
 
     /// Sends what Ctrl-C sends.
     pub fn interrupt(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
+        self.signal(Signal::INT);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Its standard error so far.
+    pub fn said(&self) -> String {
+        read(&self.stderr)
     }
 
     pub fn has_ended(&mut self) -> bool {
