@@ -1,6 +1,7 @@
 //! One role's conversation, from its first phase to its checked answer.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use lightsout_core::paths::PathRules;
 use lightsout_core::protocol::Activity;
@@ -11,6 +12,7 @@ use tokio::time::Instant;
 
 use crate::answer::OutputSchema;
 use crate::conversation::{Conversation, Lasts};
+use crate::image::{self, Image};
 use crate::meter::Meter;
 use crate::provider::Endpoint;
 use crate::rules::Rules;
@@ -26,6 +28,8 @@ pub struct Setup<'a, W> {
     pub models: &'a BTreeMap<String, Model>,
     /// Facts about the environment and the repository, added to every system prompt.
     pub context: String,
+    /// Shown with the first message, as far as the model takes them. Subagents get none.
+    pub images: &'a [Image<'a>],
     /// Lets `Write` and `Edit` refuse early what the diff check would refuse later.
     pub paths: PathRules,
     pub budget: Usd,
@@ -38,6 +42,8 @@ pub struct Setup<'a, W> {
 pub struct Agent<'a, W> {
     task: Task<'a, W>,
     speaker: Speaker<'a>,
+    /// Images that the first message names instead of showing.
+    too_large: Vec<Image<'a>>,
     schema: OutputSchema,
     conversation: Conversation,
 }
@@ -59,8 +65,10 @@ impl<'a, W: Workbench> Agent<'a, W> {
         // Tools lead the cached prefix, so a list that changed with the phase would void the cache.
         let tools = role.phases.iter().flat_map(|phase| tools_of(role, phase)).collect();
         let system = wording::paragraphs([&role.prompt, &setup.context]);
+        let (images, too_large) = image::sort_out(setup.images, main.model);
         Ok(Self {
-            speaker: Speaker::new(main, &system, tools, role, role.max_turns),
+            speaker: Speaker { images, ..Speaker::new(main, &system, tools, role, role.max_turns) },
+            too_large,
             schema: OutputSchema::new(role)?,
             conversation: Conversation::default(),
             task: Task {
@@ -92,9 +100,12 @@ impl<'a, W: Workbench> Agent<'a, W> {
         let how_to_answer = if self.conversation.knows_the_schema {
             wording::ANSWER_AGAIN.to_owned()
         } else {
-            let how_to_answer = wording::how_to_answer(&self.task.role.output_schema);
+            let how_to_answer = wording::how_to_answer(
+                &self.task.role.output_schema,
+                !self.speaker.tools.is_empty(),
+            );
             self.conversation.knows_the_schema = true;
-            self.conversation.instruct_besides(&how_to_answer);
+            self.conversation.instruct_besides(&how_to_answer, Lasts::ThePhase);
             how_to_answer
         };
         message = wording::paragraphs([&message, &how_to_answer]);
@@ -128,6 +139,9 @@ impl<'a, W: Workbench> Agent<'a, W> {
             Some(previous) if previous != phase.name => Lasts::ThePhase,
             Some(_) => Lasts::UntilTheNext,
         };
+        let unseen =
+            wording::images_not_shown(&take(&mut self.too_large), wording::IMAGES_TOO_LARGE);
+        let message = &wording::paragraphs([message, &unseen]);
         self.conversation.instruct(message, lasts);
         if lasts == Lasts::UntilTheNext {
             return message.to_owned();
@@ -142,7 +156,7 @@ impl<'a, W: Workbench> Agent<'a, W> {
             return message.to_owned();
         }
         let tools = wording::tools_now(&rules_of(role, phase));
-        self.conversation.instruct_besides(&tools);
+        self.conversation.instruct_besides(&tools, Lasts::ThePhase);
         wording::paragraphs([message, &tools])
     }
 

@@ -6,7 +6,8 @@
 
 use crate::clip::clip;
 use crate::conversation::{BYTES_PER_TOKEN, Entry, tokens_in};
-use crate::provider::{Response, Stop};
+use crate::image::tokens_of;
+use crate::provider::{Prompt, Response, Stop};
 use crate::run::Run;
 use crate::{AgentError, Workbench, wording};
 
@@ -22,7 +23,8 @@ impl<W: Workbench> Run<'_, '_, W> {
         let (room, tokens) = (self.room(), self.conversation.tokens);
         let margin = room / 100 * MARGIN_PERCENT;
         // Where the opening alone fills the window, compacting at every turn would gain nothing.
-        let kept = tokens_in(self.speaker.preamble.len() + opening.json.len());
+        let kept =
+            tokens_in(self.speaker.preamble.len() + opening.json.len()) + tokens_of(self.images());
         tokens > room - margin && tokens.saturating_sub(kept) > margin
     }
 
@@ -39,7 +41,9 @@ impl<W: Workbench> Run<'_, '_, W> {
 
         let json = self.speaker.endpoint.format.user_message(&[], &text);
         self.conversation.entries.clear();
-        self.conversation.tokens = tokens_in(self.speaker.preamble.len());
+        self.conversation.tokens =
+            tokens_in(self.speaker.preamble.len()) + tokens_of(self.images());
+        self.conversation.opening.clone_from(&text);
         self.conversation.push(Entry { json, gist: text });
         Ok(())
     }
@@ -54,7 +58,11 @@ impl<W: Workbench> Run<'_, '_, W> {
         loop {
             let request = wording::summarise(&clip(&history, keep_bytes));
             let json = endpoint.format.user_message(&[], &request);
-            match self.ask(&preamble, &[Entry { json, gist: String::new() }]).await? {
+            let entries = &[Entry { json, gist: String::new() }];
+            match self
+                .ask(&Prompt { preamble: &preamble, entries, images: &[], opening: &request })
+                .await?
+            {
                 Response::Answer(answer) => {
                     if answer.stop == Stop::Refused || answer.text.trim().is_empty() {
                         let message = "the model gave no summary of its long conversation";
@@ -65,6 +73,7 @@ impl<W: Workbench> Run<'_, '_, W> {
                 Response::TooLong(said) if tries == MAX_SUMMARY_TRIES => {
                     return Err(endpoint.too_small(&said));
                 }
+                Response::NoImages(_) => unreachable!("the summariser is shown none"),
                 Response::TooLong(_) => {
                     tries += 1;
                     keep_bytes = keep_bytes.min(history.len()) / 2;

@@ -16,6 +16,9 @@ pub(crate) fn tokens_in(bytes: usize) -> u64 {
 pub(crate) struct Conversation {
     /// Our entries and the model's in turn, ours first. Only compaction does more than append.
     pub(crate) entries: Vec<Entry>,
+    /// The text of the first entry, which is encoded anew wherever images go with it.
+    pub(crate) opening: String,
+    pub(crate) images_dropped: bool,
     /// The provider's count for the entries that it has seen, and an estimate for the rest.
     pub(crate) tokens: u64,
     /// The caller's messages that outlast a compaction word for word, oldest first.
@@ -68,8 +71,8 @@ impl Conversation {
         self.instructions.push(Instruction { text: text.to_owned(), lasts });
     }
 
-    /// Adds to the instructions of the current phase.
-    pub(crate) fn instruct_besides(&mut self, text: &str) {
-        self.instructions.push(Instruction { text: text.to_owned(), lasts: Lasts::ThePhase });
+    /// Records an instruction and keeps the others.
+    pub(crate) fn instruct_besides(&mut self, text: &str, lasts: Lasts) {
+        self.instructions.push(Instruction { text: text.to_owned(), lasts });
     }
 }

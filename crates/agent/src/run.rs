@@ -9,9 +9,9 @@ use lightsout_core::role::{Role, Subagent, Tool, ToolRule};
 
 use crate::conversation::{Conversation, Entry, Limit};
 use crate::meter::{Meter, is_low};
-use crate::provider::{Answer, Endpoint, Response, Stop, ToolResult};
+use crate::provider::{Answer, Endpoint, Prompt, Response, Stop, ToolResult};
 use crate::rules::Rules;
-use crate::{AgentError, Workbench, wording};
+use crate::{AgentError, Image, Workbench, wording};
 
 /// Replies in a row that may hit the output limit. Each one costs the most that a reply can.
 const MAX_CUT_REPLIES: u32 = 3;
@@ -34,6 +34,7 @@ pub(crate) struct Speaker<'a> {
     pub(crate) tools: BTreeSet<Tool>,
     /// The tools and the system prompt, encoded.
     pub(crate) preamble: String,
+    pub(crate) images: Vec<Image<'a>>,
     pub(crate) max_turns: u32,
 }
 
@@ -47,7 +48,7 @@ impl<'a> Speaker<'a> {
     ) -> Self {
         let definitions: Vec<_> = tools.iter().map(|tool| wording::define(*tool, role)).collect();
         let preamble = endpoint.format.preamble(system, &definitions);
-        Self { endpoint, tools, preamble, max_turns }
+        Self { endpoint, tools, preamble, images: Vec::new(), max_turns }
     }
 }
 
@@ -109,6 +110,9 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
 
     fn tell(&mut self, results: &[ToolResult<'_>], text: String) {
         let json = self.speaker.endpoint.format.user_message(results, &text);
+        if self.conversation.entries.is_empty() {
+            self.conversation.opening.clone_from(&text);
+        }
         self.conversation.push(Entry { json, gist: wording::gist_of_results(results, &text) });
         if !text.is_empty() {
             self.task.meter.observer.activity(Activity::Told { text });
@@ -120,13 +124,18 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
             self.compact().await?;
         }
         let mut answer = loop {
-            match self.ask(&self.speaker.preamble, &self.conversation.entries).await? {
+            let Conversation { entries, opening, .. } = &*self.conversation;
+            let (preamble, images) = (&self.speaker.preamble, self.images());
+            match self.ask(&Prompt { preamble, entries, images, opening }).await? {
                 Response::Answer(answer) => break answer,
                 // A compaction leaves one entry, so this cannot go round twice.
                 Response::TooLong(_) if self.conversation.entries.len() > 1 => {
                     self.compact().await?
                 }
-                Response::TooLong(said) => return Err(self.speaker.endpoint.too_small(&said)),
+                Response::TooLong(said) if images.is_empty() => {
+                    return Err(self.speaker.endpoint.too_small(&said));
+                }
+                Response::TooLong(said) | Response::NoImages(said) => self.drop_images(&said),
             }
         };
         let (json, gist) = (std::mem::take(&mut answer.json), wording::gist_of_answer(&answer));
@@ -139,12 +148,8 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
         Ok(answer)
     }
 
-    pub(crate) async fn ask(
-        &self,
-        preamble: &str,
-        entries: &[Entry],
-    ) -> Result<Response, AgentError> {
-        self.speaker.endpoint.ask(preamble, entries, &self.label, &self.task.meter).await
+    pub(crate) async fn ask(&self, prompt: &Prompt<'_>) -> Result<Response, AgentError> {
+        self.speaker.endpoint.ask(prompt, &self.label, &self.task.meter).await
     }
 
     fn check_limits(&self) -> Result<(), AgentError> {

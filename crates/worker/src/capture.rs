@@ -11,6 +11,7 @@ use rustix::fs::{CWD, Mode as Permissions, OFlags, ResolveFlags, openat2, readli
 
 use crate::fault::{Fault, Result};
 use crate::git::{Draft, Mode};
+use crate::guard::Flaw;
 use crate::snapshot::Snapshot;
 use crate::source::{Kind, Sorter};
 use crate::task::Task;
@@ -27,6 +28,8 @@ pub(crate) struct Capture {
     pub(crate) tree: String,
     /// Files that were written, but that a `.gitignore` keeps out of the tree.
     pub(crate) ignored: Vec<String>,
+    /// What the tree lacks because no commit may hold it.
+    pub(crate) flaws: Vec<Flaw>,
 }
 
 pub(crate) async fn capture(task: &Task<'_>, snapshot: &Snapshot, view: &View) -> Result<Capture> {
@@ -35,7 +38,14 @@ pub(crate) async fn capture(task: &Task<'_>, snapshot: &Snapshot, view: &View) -
         repo.git.differences(repo.merge_base.as_str(), repo.start.as_str()).await?;
     let mut tracked = repo.git.paths(repo.start.as_str()).await?;
     tracked.extend(branch_changes.iter().map(|change| change.path.clone()));
-    let (changes, ignored) = source_changes(view, &tracked, &snapshot.workspace())?;
+    let (changes, ignored, mut flaws) = source_changes(view, &tracked, &snapshot.workspace())?;
+    let count = changes.len();
+    if count > MAX_FILES {
+        let problem =
+            format!("is one of {count} changed files, and the limit is {MAX_FILES}; {REMEDY}");
+        flaws.push(Flaw::new(&changes[count / 2].path, problem));
+        return Ok(Capture { tree: repo.git.tree_of(&repo.start).await?, ignored, flaws });
+    }
 
     // The view reports what differs from the snapshot, which is of the merge base. So a file that
     // the branch had changed, and that goes unreported, is back to what it was there.
@@ -61,23 +71,26 @@ pub(crate) async fn capture(task: &Task<'_>, snapshot: &Snapshot, view: &View) -
             }
             ChangeKind::File { executable } => {
                 let size = view.files().join(path).symlink_metadata().map_err(unreadable)?.len();
+                if let Some(problem) = excess(size, total_bytes + size) {
+                    flaws.push(Flaw::new(path, format!("{problem}; {REMEDY}")));
+                    continue;
+                }
                 total_bytes += size;
-                check_size(path, size, total_bytes)?;
                 let content = view.read(path, MAX_FILE_BYTES).map_err(unreadable)?;
                 let content = content.ok_or_else(|| unreadable(io::ErrorKind::NotFound.into()))?;
                 draft.put_file(path, &content, *executable)?;
             }
         }
     }
-    Ok(Capture { tree: draft.finish().await?, ignored })
+    Ok(Capture { tree: draft.finish().await?, ignored, flaws })
 }
 
-/// The changes to source files, and the names of the ignored files that were written.
+/// The changes to source files, the ignored files that were written, and nested repositories.
 fn source_changes(
     view: &View,
     tracked: &BTreeSet<PathBuf>,
     snapshot: &Path,
-) -> Result<(Vec<Change>, Vec<String>)> {
+) -> Result<(Vec<Change>, Vec<String>, Vec<Flaw>)> {
     let read = |path: &Path| view.read(path, MAX_GITIGNORE_BYTES).ok().flatten();
     let mut sorter = Sorter::new(tracked, snapshot, read);
     let mut git_dirs = Vec::new();
@@ -94,35 +107,24 @@ fn source_changes(
     let changes =
         changes.map_err(|error| Fault::work(format!("cannot read the workspace: {error}")))?;
     let is_new = |path: &Path| !snapshot.join(path).exists();
-    if let Some(path) = git_dirs.iter().find(|it| is_new(it) && sorter.kind_of(it) == Kind::Source)
-    {
-        let path = path.display();
-        return Err(Fault::work(format!(
-            "git cannot hold `{path}`; leave no repository in this one"
-        )));
-    }
+    git_dirs.retain(|path| is_new(path) && sorter.kind_of(path) == Kind::Source);
+    let nested = "is a repository within this one, which git cannot hold; remove it";
+    let flaws = git_dirs.iter().map(|path| Flaw::new(path, nested)).collect();
 
     let (source, ignored): (Vec<_>, Vec<_>) =
         changes.into_iter().partition(|change| sorter.kind_of(&change.path) == Kind::Source);
-    if source.len() > MAX_FILES {
-        let (count, example) = (source.len(), source[source.len() / 2].path.display());
-        return Err(Fault::work(format!(
-            "{count} files changed, and the limit is {MAX_FILES}. One is `{example}`; {REMEDY}."
-        )));
-    }
     let written = ignored.iter().filter(|change| !matches!(change.kind, ChangeKind::Deleted));
-    Ok((source, written.map(|change| change.path.to_string_lossy().into_owned()).collect()))
+    Ok((source, written.map(|change| change.path.to_string_lossy().into_owned()).collect(), flaws))
 }
 
-fn check_size(path: &Path, bytes: u64, total_bytes: u64) -> Result<()> {
-    let problem = if bytes > MAX_FILE_BYTES {
-        format!("is over {} MiB", MAX_FILE_BYTES / MIB)
+fn excess(bytes: u64, total_bytes: u64) -> Option<String> {
+    if bytes > MAX_FILE_BYTES {
+        Some(format!("is over {} MiB", MAX_FILE_BYTES / MIB))
     } else if total_bytes > MAX_TOTAL_BYTES {
-        format!("takes the change over {} MiB", MAX_TOTAL_BYTES / MIB)
+        Some(format!("takes the change over {} MiB", MAX_TOTAL_BYTES / MIB))
     } else {
-        return Ok(());
-    };
-    Err(Fault::work(format!("`{}` {problem}; {REMEDY}", path.display())))
+        None
+    }
 }
 
 /// Follows no link on the way, because the agent's processes may still be swapping folders.

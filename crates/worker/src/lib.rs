@@ -4,6 +4,7 @@
 //! a sandbox; git, the keys and the verdict on the checks stay out here.
 
 mod api;
+mod attachments;
 mod bench;
 mod capture;
 mod checks;

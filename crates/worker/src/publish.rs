@@ -33,7 +33,8 @@ pub(crate) async fn commit(
         return Ok(start.clone());
     }
     let title = redactor.redact(&task.assignment.brief.title);
-    git.commit(&tree, start, &subject(&task.issue, &task.assignment.role.name, &title)).await
+    let subject = subject(&task.issue, &task.assignment.role.name, &title);
+    git.commit(&tree, &task.repo.parents, &subject).await
 }
 
 /// Forges act on commit messages, so the title loses whatever could mention a person, name another
@@ -77,11 +78,14 @@ async fn push_once(task: &Task<'_>, commit: &CommitSha) -> Result<()> {
         Err(error @ WorkerError::Unreachable(_)) => {
             return Err(Fault::new(FailureKind::Outage, error.to_string()));
         }
-        // If the task was stopped, its report counts for nothing. Otherwise the branch has moved,
-        // or the forge will give no token that may write.
+        // If the orchestrator has ended the attempt, the report counts for nothing. What else it
+        // refuses is a push onto a branch that has moved, and the claim's token may be too old by
+        // now to see that for ourselves.
         Err(error) => {
-            git.confirm_head(checkout).await?;
-            return Err(Fault::setup(format!("no push was granted; {error}")));
+            let has_moved = matches!(error, WorkerError::Refused(_))
+                && git.confirm_head(checkout).await.is_err();
+            let kind = if has_moved { FailureKind::BranchMoved } else { FailureKind::Setup };
+            return Err(Fault::new(kind, format!("no push was granted; {error}")));
         }
     };
     if let Some(login) = &remote.login {

@@ -85,7 +85,10 @@ impl<'a, R: Fn(&Path) -> Option<Vec<u8>>> Sorter<'a, R> {
         if !self.folders.contains_key(path) {
             let parent = self.folder(parent_of(path));
             let (least, parent_in_snapshot) = (parent.kind, parent.in_snapshot);
-            let in_snapshot = parent_in_snapshot && self.is_folder_in_snapshot(path) == Some(true);
+            // A folder that is itself tracked is a submodule. What is written there must be noticed.
+            let in_snapshot = parent_in_snapshot
+                && !self.tracked.contains(path)
+                && self.is_folder_in_snapshot(path) == Some(true);
             // A project that commits its `vendor` folder wants the new files in it too.
             let generated = has_cache_name(path, &CACHE_FOLDERS)
                 || (!self.holds_tracked(path) && (in_snapshot || self.is_marked_as_cache(path)));

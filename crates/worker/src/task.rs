@@ -54,6 +54,14 @@ impl<'a> Task<'a> {
         Ok(Self { issue, assignment, api, journal, deadline, repo, recipe, host, cache, scratch })
     }
 
+    /// From here on the task builds on the merge, and is judged against the base's tip.
+    pub(crate) async fn merge_the_base(&mut self) -> Result<()> {
+        let Assignment { checkout, config, .. } = self.assignment;
+        self.repo.merge(&checkout.base, &format!("{}: Merge the base", self.issue)).await?;
+        self.recipe = Recipe::of(&self.repo.git, &self.repo.merge_base, config).await?;
+        Ok(())
+    }
+
     pub(crate) fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now())
     }

@@ -47,6 +47,13 @@ impl Format for Chat {
         earlier.chain([message(last.id, &closing).to_string()]).collect()
     }
 
+    fn image_frame(&self, media_type: &str) -> (String, &'static str) {
+        (
+            format!(r#"{{"type":"image_url","image_url":{{"url":"data:{media_type};base64,"#),
+            r#""}}"#,
+        )
+    }
+
     /// These servers cache a repeated prefix unasked.
     fn mark_for_cache(&self, _: &mut String) {}
 

@@ -35,6 +35,9 @@ const TOO_LONG: &[&str] = &[
     "exceeds the maximum number of tokens",
 ];
 const UNKNOWN_MODEL: &[&str] = &["model_not_found", "not a valid model", "invalid model"];
+/// Not just "image", which many a gateway's error page holds.
+const ABOUT_IMAGES: &[&str] =
+    &["image input", "image_url", "decode image", "load image", "process image", "multimodal"];
 
 /// The status that each type of error has when it is not hidden behind a 200.
 const STATUS_OF_TYPE: &[(&str, u16)] = &[
@@ -60,6 +63,8 @@ pub(super) enum Cause {
     /// Throttling, overload, or a connection that broke or fell silent.
     Passing,
     NotListening,
+    /// A server error that speaks of images, which is how some local servers refuse them.
+    FailsOnImages,
     TooLong,
     WantsMaxCompletionTokens,
     BadKey,
@@ -126,6 +131,7 @@ fn classify(status: u16, body: &str) -> Cause {
         408 | 409 | 425 | 429 | 499 => Cause::Passing,
         _ if status == 413 || says(TOO_LONG) => Cause::TooLong,
         _ if status == 404 || says(UNKNOWN_MODEL) => Cause::UnknownModel,
+        500.. if says(ABOUT_IMAGES) => Cause::FailsOnImages,
         500.. => Cause::Passing,
         _ if says(&["max_completion_tokens"]) => Cause::WantsMaxCompletionTokens,
         _ => Cause::Rejected,
@@ -161,7 +167,9 @@ impl Cause {
         let account = account.trim_end_matches('.');
         let setup = |remedy: &str| AgentError::Setup(format!("{account}; {remedy}"));
         match self {
-            Self::Passing => AgentError::Outage(format!("{account}; try again later")),
+            Self::Passing | Self::FailsOnImages => {
+                AgentError::Outage(format!("{account}; try again later"))
+            }
             Self::NotListening => {
                 AgentError::Outage(format!("{account}; start the server, or correct {url}"))
             }

@@ -3,11 +3,12 @@
 use std::hash::{BuildHasher, RandomState};
 
 use lightsout_core::{Model, Spend, Tokens};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::conversation::tokens_in;
-use crate::wording::Definition;
+use crate::image::Image;
+use crate::wording::{self, Definition};
 
 /// One wire's way of writing requests and reading replies.
 pub(crate) trait Format: Sync {
@@ -19,6 +20,8 @@ pub(crate) trait Format: Sync {
     fn preamble(&self, system: &str, tools: &[Definition]) -> String;
     /// Tool results, then `text`. Either may be empty.
     fn user_message(&self, results: &[ToolResult<'_>], text: &str) -> String;
+    /// What stands before and after an image's base64 in a user message.
+    fn image_frame(&self, media_type: &str) -> (String, &'static str);
     /// Asks for everything so far to be cached. `body` ends with a user message.
     fn mark_for_cache(&self, body: &mut String);
     fn decoder(&self) -> Box<dyn Decoder>;
@@ -82,7 +85,8 @@ pub(crate) struct ToolResult<'c> {
 /// What is known of a reply so far. It outlives a stream that breaks.
 #[derive(Default)]
 pub(crate) struct Tally {
-    request_bytes: usize,
+    /// An estimate.
+    request_tokens: u64,
     /// All that the decoder holds.
     pub(super) reply_bytes: usize,
     /// Content blocks or tool calls.
@@ -93,8 +97,8 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub(super) fn for_request(request_bytes: usize) -> Self {
-        Self { request_bytes, ..Self::default() }
+    pub(super) fn for_request(request_tokens: u64) -> Self {
+        Self { request_tokens, ..Self::default() }
     }
 
     pub(super) fn append(&mut self, text: &mut String, more: &str) {
@@ -110,7 +114,7 @@ impl Tally {
     fn tokens(&self, is_whole: bool) -> Tokens {
         let mut tokens = self.reported;
         if [tokens.input, tokens.cache_read, tokens.cache_write] == [0; 3] {
-            tokens.input = tokens_in(self.request_bytes);
+            tokens.input = self.request_tokens;
         }
         if tokens.output == 0 || !is_whole {
             tokens.output = tokens.output.max(tokens_in(self.reply_bytes));
@@ -128,6 +132,32 @@ impl Tally {
         let estimated = model.price_assumed || tokens != self.reported;
         Spend { cost: model.price.of(tokens), turns: is_whole.into(), tokens, estimated }
     }
+}
+
+/// Adds a user message: each image under its name, then `text`. Models do best in that order.
+pub(super) fn write_opening(
+    format: &dyn Format,
+    body: &mut String,
+    images: &[Image<'_>],
+    text: &str,
+) {
+    body.push_str(r#"{"role":"user","content":["#);
+    for image in images {
+        let (before, after) = format.image_frame(image.media_type);
+        body.extend([
+            &text_block(&wording::caption(image)),
+            ",",
+            &before,
+            image.base64,
+            after,
+            ",",
+        ]);
+    }
+    body.extend([&text_block(text), "]}"]);
+}
+
+pub(super) fn text_block(text: &str) -> String {
+    json!({"type": "text", "text": text}).to_string()
 }
 
 /// A string field, or nothing where it is absent or null.

@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::format::{Decoder, Format, Stop, Tally, ToolCall, ToolResult, array, text, tools_field};
+use super::format::{
+    Decoder, Format, Stop, Tally, ToolCall, ToolResult, array, text, text_block, tools_field,
+};
 use crate::wording::{self, Definition};
 
 const API_VERSION: &str = "2023-06-01";
@@ -49,6 +51,11 @@ impl Format for Messages {
         message("user", results.chain((!text.is_empty()).then(|| text_block(text))))
     }
 
+    fn image_frame(&self, media_type: &str) -> (String, &'static str) {
+        let source = format!(r#""type":"base64","media_type":"{media_type}""#);
+        (format!(r#"{{"type":"image","source":{{{source},"data":""#), r#""}}"#)
+    }
+
     fn mark_for_cache(&self, body: &mut String) {
         body.insert_str(body.len() - MESSAGE_END.len(), CACHE_MARKER);
     }
@@ -60,10 +67,6 @@ impl Format for Messages {
 
 fn message(role: &str, blocks: impl IntoIterator<Item = String>) -> String {
     format!(r#"{{"role":"{role}","content":{}}}"#, array(blocks))
-}
-
-fn text_block(text: &str) -> String {
-    json!({"type": "text", "text": text}).to_string()
 }
 
 /// Blocks keep their order and every field, known or not: the API checks thinking that comes back.

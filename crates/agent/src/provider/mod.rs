@@ -19,21 +19,41 @@ use url::Url;
 
 use self::fault::{Cause, Fault};
 pub(crate) use self::format::{Answer, Stop, ToolCall, ToolResult};
-use self::format::{Format, Tally};
+use self::format::{Format, Tally, write_opening};
 use self::retry::Retries;
 use crate::AgentError;
 use crate::clip::clip;
-use crate::conversation::Entry;
+use crate::conversation::{Entry, tokens_in};
+use crate::image::{Image, tokens_of};
 use crate::meter::Meter;
 
 /// Models that reason, and local ones that read a long prompt, can be silent for minutes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const MAX_QUOTED_BYTES: usize = 800;
+/// Room for the JSON around an image, or for the cache markers, so that a body is allocated once.
+const FRAME_BYTES: usize = 256;
 
 pub(crate) enum Response {
     Answer(Answer),
     /// The request does not fit the model's window. Holds the provider's words.
     TooLong(String),
+    /// The request held images, and they may be why it was turned down.
+    NoImages(String),
+}
+
+/// What a model is given to read.
+pub(crate) struct Prompt<'p> {
+    pub(crate) preamble: &'p str,
+    pub(crate) entries: &'p [Entry],
+    /// If there are any, they and `opening` take the place of the first entry.
+    pub(crate) images: &'p [Image<'p>],
+    pub(crate) opening: &'p str,
+}
+
+impl Prompt<'_> {
+    fn text_bytes(&self) -> usize {
+        self.preamble.len() + self.entries.iter().map(|entry| entry.json.len()).sum::<usize>()
+    }
 }
 
 pub(crate) struct Endpoint<'a> {
@@ -97,15 +117,14 @@ impl<'a> Endpoint<'a> {
 
     pub(crate) async fn ask(
         &self,
-        preamble: &str,
-        entries: &[Entry],
+        prompt: &Prompt<'_>,
         label: &str,
         meter: &Meter<'_>,
     ) -> Result<Response, AgentError> {
         let mut retries = Retries::default();
         loop {
             meter.check()?;
-            let fault = match self.attempt(self.body(preamble, entries), label, meter).await? {
+            let fault = match self.attempt(prompt, label, meter).await? {
                 Ok(answer) => return Ok(Response::Answer(answer)),
                 Err(fault) => fault,
             };
@@ -115,7 +134,14 @@ impl<'a> Endpoint<'a> {
                 Cause::TooLong => return Ok(Response::TooLong(said)),
                 Cause::WantsMaxCompletionTokens
                     if !self.wants_max_completion_tokens.swap(true, Relaxed) => {}
-                Cause::Passing | Cause::NotListening => {
+                // Refusals of images share no wording or status. If the cause is another, the
+                // same request without them will show it.
+                Cause::Rejected | Cause::UnknownModel | Cause::FailsOnImages
+                    if !prompt.images.is_empty() =>
+                {
+                    return Ok(Response::NoImages(said));
+                }
+                Cause::Passing | Cause::FailsOnImages | Cause::NotListening => {
                     let wait = retries.next_wait(&fault).filter(|wait| *wait < meter.time_left());
                     let wait = wait.ok_or_else(|| self.give_up(fault.cause, &account))?;
                     meter.note(format!("{account}; trying again in {:.1} s", wait.as_secs_f32()));
@@ -138,13 +164,14 @@ impl<'a> Endpoint<'a> {
     /// One request. Whatever the provider may bill for is charged, however the request ends.
     async fn attempt(
         &self,
-        body: String,
+        prompt: &Prompt<'_>,
         label: &str,
         meter: &Meter<'_>,
     ) -> Result<Result<Answer, Fault>, AgentError> {
-        let mut tally = Tally::for_request(body.len());
+        let mut tally =
+            Tally::for_request(tokens_in(prompt.text_bytes()) + tokens_of(prompt.images));
         let request = self.client.post(self.url.clone()).headers(self.headers.clone());
-        let request = request.header("x-lightsout-task", label).body(body);
+        let request = request.header("x-lightsout-task", label).body(self.body(prompt));
         let reply = stream::receive(request, self.format.decoder(), &mut tally);
         let reply = tokio::time::timeout_at(meter.deadline, reply).await;
 
@@ -156,17 +183,25 @@ impl<'a> Endpoint<'a> {
         reply.map_err(|_| meter.out_of_time())
     }
 
-    fn body(&self, preamble: &str, entries: &[Entry]) -> String {
+    fn body(&self, prompt: &Prompt<'_>) -> String {
+        let Prompt { preamble, entries, images, opening } = *prompt;
         let limit = match self.wants_max_completion_tokens.load(Relaxed) {
             true => "max_completion_tokens",
             false => "max_tokens",
         };
         let (model, tokens) = (Value::from(self.model.id.as_str()), self.model.max_output_tokens);
         let mut body = format!(r#"{{"model":{model},"stream":true,"{limit}":{tokens},{preamble}"#);
-        body.reserve(entries.iter().map(|entry| entry.json.len() + 1).sum::<usize>() + 128);
+        let image_bytes: usize = images.iter().map(|it| it.base64.len() + it.name.len()).sum();
+        body.reserve(
+            prompt.text_bytes() + image_bytes + (images.len() + 1) * FRAME_BYTES + entries.len(),
+        );
         for (index, entry) in entries.iter().enumerate() {
             body.push_str(if index == 0 { "" } else { "," });
-            body.push_str(&entry.json);
+            if index == 0 && !images.is_empty() {
+                write_opening(self.format, &mut body, images, opening);
+            } else {
+                body.push_str(&entry.json);
+            }
             // The newest entry writes the cache. The marker where the last request ended is sure
             // to read it, however many blocks came since.
             if matches!(entries.len() - index, 1 | 3) {

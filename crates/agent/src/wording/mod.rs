@@ -6,6 +6,7 @@ mod tools;
 use serde_json::Value;
 
 pub(crate) use self::tools::{Definition, define};
+use crate::Image;
 use crate::clip::clip;
 use crate::provider::{Answer, ToolResult};
 use crate::rules::Rules;
@@ -36,6 +37,25 @@ pub(crate) fn left_out(bytes: usize) -> String {
     format!("\n[{bytes} bytes left out]\n")
 }
 
+pub(crate) const IMAGES_REFUSED: &str = "the provider turned down the request that held images";
+pub(crate) const IMAGES_TOO_LARGE: &str = "too large to show";
+
+pub(crate) fn caption(image: &Image<'_>) -> String {
+    format!("{}:", image.name)
+}
+
+/// Nothing, if there are no such images.
+pub(crate) fn images_not_shown(images: &[Image<'_>], why: &str) -> String {
+    if images.is_empty() {
+        return String::new();
+    }
+    format!(
+        "You cannot see {} ({why}). Do not guess what an image shows. Work from the text, and if \
+         that leaves something open, say so in your answer.",
+        list(images.iter().map(|image| &image.name))
+    )
+}
+
 pub(crate) fn tools_now(rules: &Rules<'_>) -> String {
     match (list(rules.allowed()), list(rules.denied_patterns())) {
         (allowed, _) if allowed.is_empty() => "You have no tools in this phase.".to_owned(),
@@ -48,11 +68,12 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-pub(crate) fn how_to_answer(schema: &Value) -> String {
-    format!(
-        "A reply without a tool call ends your work, so do the work first. Then reply with only a \
-         JSON object that fits this schema:\n{schema}"
-    )
+pub(crate) fn how_to_answer(schema: &Value, has_tools: bool) -> String {
+    let reply = match has_tools {
+        true => "A reply without a tool call ends your work, so do the work first. Then reply",
+        false => "Reply",
+    };
+    format!("{reply} with only a JSON object that fits this schema:\n{schema}")
 }
 
 pub(crate) fn broken_json(error: &serde_json::Error) -> String {

@@ -108,12 +108,13 @@ async fn writes_obey_the_roles_paths_and_scratch_is_free() {
     let manifest = json!({"writablePaths": ["src/"], "protectedPaths": ["src/spec.rs"]});
     let scene = Scene::with_role(Wire::Messages, manifest);
     scene.put("src/spec.rs", "kept");
+    let elsewhere = TempDir::new_in("/var/tmp").unwrap();
     for (call, reason) in [
         (Reply::write("src/../src/spec.rs", ""), "`src/spec.rs` is protected"),
         (Reply::edit(scene.path("src/spec.rs").to_str().unwrap(), "kept", "lost"), "is protected"),
         (Reply::write("README.md", ""), "outside the paths"),
         (
-            Reply::write(&format!("{}/stray", env!("CARGO_TARGET_TMPDIR")), ""),
+            Reply::write(elsewhere.path().join("stray").to_str().unwrap(), ""),
             "outside the repository",
         ),
     ] {

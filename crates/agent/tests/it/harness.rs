@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use lightsout_agent::{
-    Agent, AgentError, BrokenWorkbench, FileReply, FileRequest, Observer, Setup, ShellOutput,
-    Workbench, run_file_tool,
+    Agent, AgentError, BrokenWorkbench, FileReply, FileRequest, Image, Observer, Setup,
+    ShellOutput, Workbench, run_file_tool,
 };
 use lightsout_core::paths::PathRules;
 use lightsout_core::protocol::Activity;
@@ -26,6 +26,7 @@ pub(crate) struct Scene {
     pub(crate) server: ScriptedModel,
     pub(crate) role: Role,
     pub(crate) bench: Bench,
+    pub(crate) images: Vec<Image<'static>>,
     pub(crate) time: Duration,
     models: BTreeMap<String, Model>,
     issue: IssueKey,
@@ -62,6 +63,7 @@ impl Scene {
             server,
             role: role(&manifest.into()),
             bench: Bench { folder: TempDir::new().unwrap(), is_broken: false },
+            images: Vec::new(),
             time: Duration::from_secs(120),
             models: BTreeMap::from([("sonnet".to_owned(), model)]),
             issue: "LO-1".parse().unwrap(),
@@ -80,6 +82,7 @@ impl Scene {
             role: &self.role,
             models: &self.models,
             context: "Rust is installed.".into(),
+            images: &self.images,
             paths: PathRules::new(&self.role.writable_paths, &self.role.protected_paths).unwrap(),
             budget: self.role.max_budget,
             deadline: Instant::now() + self.time,

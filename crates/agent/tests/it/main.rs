@@ -5,6 +5,7 @@ mod compaction;
 mod failures;
 mod files;
 mod harness;
+mod images;
 mod limits;
 mod streams;
 mod tools;

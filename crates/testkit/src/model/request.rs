@@ -63,6 +63,14 @@ impl Request {
         since.unwrap_or_default().iter().flat_map(results_in).collect()
     }
 
+    /// The media type and base64 of each image, in order.
+    pub fn images(&self) -> Vec<(&str, &str)> {
+        self.by("user")
+            .flat_map(|message| items(&message["content"]))
+            .filter_map(image_in)
+            .collect()
+    }
+
     pub fn assistant_turns(&self) -> usize {
         self.by("assistant").count()
     }
@@ -102,6 +110,19 @@ pub(super) fn items(array: &Value) -> &[Value] {
 
 pub(super) fn blocks_of<'a>(message: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
     items(&message["content"]).iter().filter(move |block| block["type"] == kind)
+}
+
+pub(super) fn image_in(block: &Value) -> Option<(&str, &str)> {
+    let source = &block["source"];
+    match block["type"].as_str()? {
+        "image" if source["type"] == "base64" => {
+            source["media_type"].as_str().zip(source["data"].as_str())
+        }
+        "image_url" => {
+            block["image_url"]["url"].as_str()?.strip_prefix("data:")?.split_once(";base64,")
+        }
+        _ => None,
+    }
 }
 
 /// A string, or the text blocks of a list.

@@ -21,6 +21,7 @@ use super::{Reply, Request, Script, chat};
 
 const MESSAGES_PATH: &str = "/v1/messages";
 const MAX_REQUEST_BYTES: usize = 32 * 1024 * 1024;
+const IMAGE_TOKENS: u64 = 1500;
 
 type Shared = Arc<Mutex<Script>>;
 
@@ -99,7 +100,7 @@ fn objection(script: &Script, request: &Request) -> Option<Reply> {
     if let Err(rule) = validate(request) {
         return Some(invalid(rule));
     }
-    let tokens = tokens_in(request.raw.len());
+    let tokens = tokens_of(request);
     let limit = script.context_tokens.filter(|limit| tokens > *limit)?;
     Some(invalid(&match request.wire {
         Wire::Messages => format!("prompt is too long: {tokens} tokens > {limit} maximum"),
@@ -152,7 +153,7 @@ fn stream(reply: &Reply, request: &Request, number: usize) -> String {
 /// Counts all that precedes the latest assistant message as cached, if the request may be.
 fn plausible_usage(request: &Request, blocks: &[Value]) -> Tokens {
     let size = |values: &[Value]| tokens_in(values.iter().map(|v| v.to_string().len()).sum());
-    let (total, output) = (tokens_in(request.raw.len()), size(blocks).max(1));
+    let (total, output) = (tokens_of(request), size(blocks).max(1));
     let messages = request.messages();
     let latest = messages.iter().rposition(|message| message["role"] == "assistant");
     let new = latest.map_or(total, |start| size(&messages[start..]).min(total));
@@ -164,6 +165,12 @@ fn plausible_usage(request: &Request, blocks: &[Value]) -> Tokens {
         }
         Wire::Messages => Tokens { input: total, output, ..Tokens::default() },
     }
+}
+
+fn tokens_of(request: &Request) -> u64 {
+    let images = request.images();
+    let image_bytes: usize = images.iter().map(|(_, data)| data.len()).sum();
+    tokens_in(request.raw.len() - image_bytes) + images.len() as u64 * IMAGE_TOKENS
 }
 
 fn tokens_in(bytes: usize) -> u64 {

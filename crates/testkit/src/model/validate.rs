@@ -6,9 +6,13 @@ use lightsout_core::Wire;
 use serde_json::Value;
 
 use super::Request;
-use super::request::{blocks_of, items, text_of};
+use super::request::{blocks_of, image_in, items, text_of};
 
 const MAX_CACHE_MARKERS: usize = 4;
+const MAX_IMAGE_BASE64_BYTES: usize = 5 * 1024 * 1024;
+/// How each kind of image begins, in base64.
+const IMAGE_TYPES: [(&str, &str); 4] =
+    [("image/png", "iVBOR"), ("image/jpeg", "/9j/"), ("image/gif", "R0lG"), ("image/webp", "UklG")];
 
 type Verdict = Result<(), &'static str>;
 
@@ -68,8 +72,16 @@ fn block(block: &Value) -> Verdict {
         Some("tool_result") => {
             require(block["is_error"] != true || filled("content"), "an error needs content")
         }
+        Some("image") => image(block),
         _ => Err("unknown type of content block"),
     }
+}
+
+fn image(block: &Value) -> Verdict {
+    let (media_type, data) = image_in(block).ok_or("an image needs a media type and base64")?;
+    let fits = |(known, start): &(&str, &str)| *known == media_type && data.starts_with(start);
+    require(IMAGE_TYPES.iter().any(fits), "the image does not match its media type")?;
+    require(data.len() <= MAX_IMAGE_BASE64_BYTES, "the image exceeds 5 MB")
 }
 
 fn chat(request: &Request) -> Verdict {
@@ -77,6 +89,10 @@ fn chat(request: &Request) -> Verdict {
     require(tools.is_none_or(|tools| !items(tools).is_empty()), "tools must not be empty")?;
     let mut calls = Calls::default();
     for message in request.messages() {
+        for part in items(&message["content"]).iter().filter(|part| part["type"] != "text") {
+            require(part["type"] == "image_url", "unknown type of content part")?;
+            image(part)?;
+        }
         let made = items(&message["tool_calls"]);
         require(!message["content"].is_null() || !made.is_empty(), "a message needs content")?;
         require(message["tool_calls"].is_null() == made.is_empty(), "tool_calls is empty")?;

@@ -146,10 +146,10 @@ impl Git {
     }
 }
 
-fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
 }
 
-fn path_from(bytes: &[u8]) -> PathBuf {
+pub(super) fn path_from(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }

@@ -2,6 +2,7 @@
 //! a sandbox could write.
 
 mod diff;
+mod merge;
 mod program;
 mod remote;
 mod repository;
@@ -11,6 +12,7 @@ mod throwaway;
 mod tree;
 
 pub(crate) use self::diff::{Difference, Entry, Mode};
+pub(crate) use self::merge::OUR_SIDE;
 pub(crate) use self::program::Git;
 pub(crate) use self::repository::Repository;
 pub(crate) use self::throwaway::{BASE_BRANCH, HISTORY_MOUNT};

@@ -44,9 +44,7 @@ impl Git {
         if let Some(login) = &remote.login {
             // Tied to the URL, so that a redirect cannot take the token to another host.
             call = call
-                .env("GIT_CONFIG_COUNT", "1")
-                .env("GIT_CONFIG_KEY_0", format!("credential.{}.helper", remote.url))
-                .env("GIT_CONFIG_VALUE_0", CREDENTIAL_HELPER)
+                .setting(&format!("credential.{}.helper", remote.url), CREDENTIAL_HELPER)
                 .env("FORGE_USER", &login.user)
                 .env("FORGE_TOKEN", login.token.expose());
         }
@@ -119,15 +117,24 @@ fn moved(branch: &str) -> Fault {
 }
 
 fn refusal(action: &str, remote: &Remote, said: &str) -> Fault {
+    // Git pads the lines that come from the server.
+    let said = said.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
     let cause = format!("cannot {action} {}:\n{said}", remote.url);
     let said = said.to_lowercase();
-    let was_heard = remote.url.starts_with('/') || said.starts_with("[remote rejected]");
+    let was_rejected = said.starts_with("[remote rejected]");
+    let was_heard = was_rejected || remote.url.starts_with('/');
     if !was_heard && OUTAGE_SIGNS.iter().any(|sign| said.contains(sign)) {
-        Fault::new(FailureKind::Outage, cause)
-    } else {
-        Fault::setup(format!(
-            "{cause}\nCheck that the repository exists, and that the factory may read it and \
-             write its `factory/` branches."
-        ))
+        return Fault::new(FailureKind::Outage, cause);
     }
+    let remedy = if was_rejected {
+        "Change the rule, hook or permission that keeps the factory's commits off its `factory/` \
+         branches."
+    } else if remote.login.is_some() {
+        "Check that the repository exists, and that the factory's token is valid and may read and \
+         write it."
+    } else {
+        "Check that the repository exists, and that the factory may read it and write its \
+         `factory/` branches."
+    };
+    Fault::setup(format!("{cause}\n{remedy}"))
 }

@@ -9,6 +9,7 @@ use lightsout_core::CommitSha;
 use lightsout_core::protocol::Checkout;
 
 use super::Git;
+use super::merge::Conflicts;
 use crate::fault::{Fault, Result};
 use crate::folders::{Held, Scratch, Shelf, key_of};
 
@@ -17,8 +18,11 @@ const MIRRORS_KEPT: usize = 4;
 
 pub(crate) struct Repository {
     pub(crate) git: Git,
-    /// The commit that the task builds on.
+    /// The commit that the task builds on. After a merge it is git's automatic result.
     pub(crate) start: CommitSha,
+    /// Those of the task's commit: the start, or the two sides of the merge.
+    pub(crate) parents: Vec<CommitSha>,
+    pub(crate) conflicts: Conflicts,
     pub(crate) merge_base: CommitSha,
     mirror: Held,
     _folder: Scratch,
@@ -33,17 +37,19 @@ impl Repository {
         borrow_history(mirror.path(), &mirror.path().join("objects"), &git.dir)?;
         git.confirm_head(checkout).await?;
 
-        let Some(head) = checkout.head.clone().filter(|_| !checkout.afresh) else {
-            let (start, merge_base) = (base.clone(), base.clone());
-            return Ok(Self { git, start, merge_base, mirror, _folder: folder });
+        let (start, merge_base) = match checkout.head.clone().filter(|_| !checkout.afresh) {
+            None => (base.clone(), base.clone()),
+            Some(head) => {
+                git.fetch(&checkout.remote, &head).await?;
+                let common = git.call(&["merge-base", base.as_str(), head.as_str()]).commit().await;
+                let Checkout { branch, base_ref, .. } = checkout;
+                let unrelated =
+                    format!("{branch} shares no history with {base_ref}; restart the issue");
+                (head, common.map_err(|_| Fault::setup(unrelated))?)
+            }
         };
-        git.fetch(&checkout.remote, &head).await?;
-        let common = git.call(&["merge-base", base.as_str(), head.as_str()]).commit().await;
-        let merge_base = common.map_err(|_| {
-            let Checkout { branch, base_ref, .. } = checkout;
-            Fault::setup(format!("{branch} shares no history with {base_ref}; restart the issue"))
-        })?;
-        Ok(Self { git, start: head, merge_base, mirror, _folder: folder })
+        let (parents, conflicts) = (vec![start.clone()], Conflicts::default());
+        Ok(Self { git, start, parents, conflicts, merge_base, mirror, _folder: folder })
     }
 
     /// The objects of the base's history, and of nothing else.

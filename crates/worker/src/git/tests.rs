@@ -40,7 +40,7 @@ impl Machine {
     async fn commit(&self, repo: &Repository, path: &str, text: &str) -> Result<CommitSha> {
         let mut draft = Draft::new(&repo.git, repo.start.as_str(), &self.scratch)?;
         draft.put_file(Path::new(path), text.as_bytes(), false)?;
-        repo.git.commit(&draft.finish().await?, &repo.start, "A change").await
+        repo.git.commit(&draft.finish().await?, &repo.parents, "A change").await
     }
 
     /// A whole task that writes one file, while the owner does `meanwhile`.

@@ -93,10 +93,11 @@ impl Git {
     pub(crate) async fn commit(
         &self,
         tree: &str,
-        parent: &CommitSha,
+        parents: &[CommitSha],
         message: &str,
     ) -> Result<CommitSha> {
-        let call = self.call(&["commit-tree", "-p", parent.as_str(), tree]);
+        let call = self.call(&["commit-tree", tree]);
+        let call = parents.iter().fold(call, |call, parent| call.arg("-p").arg(parent.as_str()));
         call.input(format!("{message}\n")).commit().await
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lightsout_agent::{Agent, Setup};
+use lightsout_agent::{Agent, Image, Setup};
 use lightsout_core::CommitSha;
 use lightsout_core::paths::{PathPattern, PathRules};
 use lightsout_core::protocol::{Failure, Stage};
@@ -14,25 +14,28 @@ use crate::bench::Bench;
 use crate::capture::{Capture, capture};
 use crate::fault::{Fault, Result};
 use crate::folders::Scratch;
-use crate::guard;
 use crate::shell::Shell;
 use crate::snapshot::Snapshot;
 use crate::task::Task;
 use crate::words::{self, Briefing};
+use crate::{attachments, guard};
 
 /// Kept back from the agent for the commit, the push and the report.
 const PUBLISHING_TIME: Duration = Duration::from_secs(60);
+/// How often work goes back to the agent within one task, for whatever reason.
+const MAX_RETURNS: u32 = 3;
 
 /// The agent's sandbox, and the message that it starts from.
-pub(super) struct Desk {
+pub(super) struct Desk<'a> {
     bench: Bench,
     opening: String,
+    images: Vec<Image<'a>>,
     _inputs: Scratch,
 }
 
-impl Desk {
+impl<'a> Desk<'a> {
     pub(super) async fn open(
-        task: &Task<'_>,
+        task: &Task<'a>,
         snapshot: &Snapshot,
         commit: &CommitSha,
         mut briefing: Briefing,
@@ -41,8 +44,11 @@ impl Desk {
         let inputs = task.scratch.child("inputs")?;
         let bench = Bench::open(task, snapshot, commit, Some(inputs.path())).await?;
         briefing.failed_setup(bench.failed_setup.as_ref());
+        let attached = attachments::unpack(task.assignment, inputs.path())?;
+        briefing.attachments(&attached);
         briefing.write_files(inputs.path())?;
-        Ok(Self { bench, opening: briefing.message(), _inputs: inputs })
+        let images = attached.into_iter().filter_map(|it| it.image).collect();
+        Ok(Self { bench, opening: briefing.message(), images, _inputs: inputs })
     }
 
     pub(super) async fn close(self) -> Result<()> {
@@ -53,11 +59,12 @@ impl Desk {
 pub(super) struct Conversation<'a> {
     task: &'a Task<'a>,
     snapshot: &'a Snapshot,
-    desk: &'a Desk,
+    desk: &'a Desk<'a>,
     rules: PathRules,
     agent: Agent<'a, Shell>,
     /// The closing text of each phase that has an `outputFile`, by that file.
     pub(super) output_files: Vec<(String, String)>,
+    pub(super) returns_left: u32,
 }
 
 /// The role's own rules, widened to `writable` and narrowed by `protected`.
@@ -82,7 +89,7 @@ impl<'a> Conversation<'a> {
     pub(super) async fn hold<T: Serialize + DeserializeOwned>(
         task: &'a Task<'a>,
         snapshot: &'a Snapshot,
-        desk: &'a Desk,
+        desk: &'a Desk<'a>,
         rules: PathRules,
     ) -> Result<(Self, T)> {
         task.journal.enter(Stage::Agent);
@@ -96,6 +103,7 @@ impl<'a> Conversation<'a> {
             role,
             models: &task.assignment.models,
             context: words::context(task, snapshot).await?,
+            images: &desk.images,
             paths: rules.clone(),
             budget: task.assignment.budget,
             deadline: task.deadline - (checking_time + PUBLISHING_TIME).min(task.time_left() / 2),
@@ -103,7 +111,8 @@ impl<'a> Conversation<'a> {
             observer: task.journal,
         });
         let agent = agent.map_err(Failure::from)?;
-        let mut this = Self { task, snapshot, desk, rules, agent, output_files: Vec::new() };
+        let (output_files, returns_left) = (Vec::new(), MAX_RETURNS);
+        let mut this = Self { task, snapshot, desk, rules, agent, output_files, returns_left };
 
         let mut opening = Some(desk.opening.as_str());
         let (last, earlier) = this.phases()?;
@@ -121,11 +130,17 @@ impl<'a> Conversation<'a> {
         phases.split_last().ok_or_else(|| Fault::setup("the role has no phase; give it one"))
     }
 
-    /// Says something in the last phase, and returns the model's answer to it.
-    pub(super) async fn ask<T: Serialize + DeserializeOwned>(
+    /// Uses up one of the returns, and gives the model's new answer.
+    pub(super) async fn send_back<T: Serialize + DeserializeOwned>(
         &mut self,
-        message: &str,
+        why: &str,
     ) -> Result<T> {
+        self.returns_left -= 1;
+        self.ask(why).await
+    }
+
+    /// Says something in the last phase, and returns the model's answer to it.
+    async fn ask<T: Serialize + DeserializeOwned>(&mut self, message: &str) -> Result<T> {
         self.task.journal.enter(Stage::Agent);
         let (last, _) = self.phases()?;
         let answer = self.agent.conclude(last, message).await.map_err(Failure::from)?;
@@ -140,13 +155,22 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// The workspace as a tree, provided that it passes the diff check.
-    pub(super) async fn work(&self) -> Result<Capture> {
+    /// The workspace as a tree, once it passes the diff check. If the model has to mend something
+    /// first, its new answer replaces `answer`.
+    pub(super) async fn work<T: Serialize + DeserializeOwned>(
+        &mut self,
+        answer: &mut T,
+    ) -> Result<Capture> {
         let Task { journal, repo, .. } = self.task;
-        journal.enter(Stage::DiffCheck);
-        let work = capture(self.task, self.snapshot, &self.desk.bench.workspace).await?;
-        let differences = repo.git.differences(repo.start.as_str(), &work.tree).await?;
-        guard::inspect(&repo.git, &differences, &self.rules, &journal.redactor()).await?;
-        Ok(work)
+        loop {
+            journal.enter(Stage::DiffCheck);
+            let work = capture(self.task, self.snapshot, &self.desk.bench.workspace).await?;
+            let flaws = guard::inspect(repo, &work, &self.rules, &journal.redactor()).await?;
+            *answer = match self.returns_left {
+                _ if flaws.is_empty() => return Ok(work),
+                0 => return Err(Fault::work(words::flaws_remain(&flaws))),
+                left => self.send_back(&words::mend_flaws(&flaws, left)).await?,
+            };
+        }
     }
 }

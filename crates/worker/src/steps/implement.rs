@@ -1,9 +1,9 @@
 //! An implement task: build the change until the worker's own run of the checks accepts it.
 
 use lightsout_core::output::{CheckStatus, ImplementOutput};
-use lightsout_core::protocol::{Build, Feedback, Outcome, Spec};
+use lightsout_core::paths::PathRules;
+use lightsout_core::protocol::{Build, Checkout, Feedback, Outcome, Spec, Stage};
 
-use super::MAX_RETURNS;
 use super::conversation::{Conversation, Desk, path_rules};
 use crate::fault::{Fault, Result};
 use crate::snapshot::Snapshot;
@@ -12,28 +12,53 @@ use crate::words::{self, Briefing};
 use crate::{checks, publish};
 
 pub(super) async fn perform(
-    task: &Task<'_>,
+    mut task: Task<'_>,
     spec: Option<&Spec>,
     feedback: &[Feedback],
 ) -> Result<Outcome> {
-    let snapshot = &Snapshot::obtain(task).await?;
     let spec_files = spec.map_or(&[][..], |spec| &spec.files);
+    let rules = path_rules(&task, &[], spec_files)?;
+    let Checkout { head, afresh, .. } = &task.assignment.checkout;
+    let merges = feedback.contains(&Feedback::Conflict) && head.is_some() && !afresh;
+    if merges {
+        task.journal.enter(Stage::Checkout);
+        task.merge_the_base().await?;
+        require_resolvable(&task, &rules)?;
+    }
+    let task = &task;
+    let snapshot = &Snapshot::obtain(task).await?;
+
+    // An earlier try at the merge asks for nothing beyond the merge.
+    let only_merges = merges
+        && feedback.iter().all(|it| matches!(it, Feedback::Conflict | Feedback::FailedTry(_)));
+    let mut red_merge = None;
+    if only_merges && task.repo.conflicts.is_empty() {
+        let head = task.repo.start.clone();
+        let evidence = checks::gather(task, snapshot, spec, &head).await?;
+        if evidence.status() != CheckStatus::Failed {
+            publish::push(task, &head).await?;
+            return Ok(Outcome::CaughtUp { head, evidence });
+        }
+        red_merge = Some(evidence);
+    }
+
     let mut briefing = Briefing::new(task);
     briefing.spec_to_build(spec);
     briefing.red_checks(task, snapshot);
     briefing.work_on_branch(task, spec_files).await?;
+    briefing.merge(task, red_merge.as_ref()).await?;
     briefing.feedback(task, feedback);
 
     let desk = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
-    let rules = path_rules(task, &[], spec_files)?;
     let (mut conversation, mut output) =
         Conversation::hold::<ImplementOutput>(task, snapshot, &desk, rules).await?;
 
-    let mut returns_left = MAX_RETURNS;
     let (head, evidence) = loop {
-        let work = conversation.work().await?;
+        let work = conversation.work(&mut output).await?;
         let disputed = !output.disputes.is_empty();
-        if !disputed && !changes_something(task, &work.tree, spec_files, feedback).await? {
+        let is_work =
+            only_merges || changes_something(task, &work.tree, spec_files, feedback).await?;
+        if !disputed && !is_work {
             return Err(Fault::work("the agent neither changed anything nor disputed anything"));
         }
         let candidate = publish::commit(task, &work.tree, &conversation.output_files).await?;
@@ -41,11 +66,10 @@ pub(super) async fn perform(
         if disputed || evidence.status() != CheckStatus::Failed {
             break (candidate, evidence);
         }
-        if returns_left == 0 {
-            return Err(Fault::work(words::checks_still_fail(&evidence)));
-        }
-        output = conversation.ask(&words::checks_fail(&evidence, returns_left)).await?;
-        returns_left -= 1;
+        output = match conversation.returns_left {
+            0 => return Err(Fault::work(words::checks_still_fail(&evidence))),
+            left => conversation.send_back(&words::checks_fail(&evidence, left)).await?,
+        };
     };
 
     let private_files = conversation.output_files.iter().map(|(path, _)| path.clone()).collect();
@@ -55,8 +79,21 @@ pub(super) async fn perform(
     Ok(Outcome::Implemented(Build { head, output, evidence, private_files }))
 }
 
-/// Findings, requests and red CI ask for a change to the branch. Otherwise its earlier work may be enough,
-/// as when spec has mended a disputed test.
+/// A conflict that the agent may not touch is for a person, before anything is spent on it.
+fn require_resolvable(task: &Task<'_>, rules: &PathRules) -> Result<()> {
+    let conflicts = &task.repo.conflicts;
+    let barred = conflicts.paths.iter().filter(|path| {
+        conflicts.submodule.as_ref() == Some(path) || rules.check(&path.to_string_lossy()).is_err()
+    });
+    let barred: Vec<_> = barred.map(|path| format!("`{}`", path.display())).collect();
+    if barred.is_empty() {
+        return Ok(());
+    }
+    Err(Fault::setup(words::merge_by_hand(&task.assignment.checkout, &barred)))
+}
+
+/// Findings, requests and red CI ask for a change to the branch. Otherwise its earlier work may be
+/// enough, as when spec has mended a disputed test.
 async fn changes_something(
     task: &Task<'_>,
     tree: &str,

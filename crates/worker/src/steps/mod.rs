@@ -17,9 +17,6 @@ use crate::journal::Journal;
 use crate::task::Task;
 use crate::words::Standing;
 
-/// How often work goes back to the agent within one task.
-const MAX_RETURNS: u32 = 3;
-
 pub(crate) async fn perform(
     issue: &IssueKey,
     assignment: &Assignment,
@@ -34,7 +31,7 @@ pub(crate) async fn perform(
             spec::perform(&open().await?, earlier.as_ref(), feedback).await
         }
         Duty::Implement { spec, feedback } => {
-            implement::perform(&open().await?, spec.as_ref(), feedback).await
+            implement::perform(open().await?, spec.as_ref(), feedback).await
         }
         Duty::Review { spec, evidence, earlier_findings, hidden_files } => {
             let inputs = review::Inputs { spec: spec.as_ref(), evidence, earlier_findings };

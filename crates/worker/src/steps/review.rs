@@ -1,5 +1,7 @@
 //! A review task: the code and the evidence, and no trace of how the implementer thought.
 
+use std::slice;
+
 use lightsout_core::output::{Evidence, Finding};
 use lightsout_core::protocol::{Outcome, Spec};
 
@@ -29,7 +31,8 @@ pub(super) async fn perform(
     let mut draft = Draft::new(git, head.as_str(), &task.scratch)?;
     hidden_files.iter().for_each(|path| draft.set(path.as_ref(), None));
     let tree = draft.finish().await?;
-    let stand_in = git.commit(&tree, merge_base, "The change under review").await?;
+    let stand_in =
+        git.commit(&tree, slice::from_ref(merge_base), "The change under review").await?;
 
     let (old, except) = (merge_base.as_str(), task.intent_folder());
     let mut briefing = Briefing::new(task);

@@ -1,10 +1,11 @@
 //! A spec task: a spec, and acceptance tests that the worker has seen fail on the merge base.
 
+use std::slice;
+
 use lightsout_core::output::{ACCEPTANCE, Check, CheckStatus, SpecOutput};
 use lightsout_core::protocol::{Feedback, Outcome, Spec, Stage};
 use lightsout_sandbox::Exit;
 
-use super::MAX_RETURNS;
 use super::conversation::{Conversation, Desk, path_rules};
 use crate::bench::Bench;
 use crate::fault::{Fault, Result};
@@ -50,9 +51,8 @@ pub(super) async fn perform(
         Conversation::hold::<SpecOutput>(task, snapshot, &desk, rules.clone()).await?;
 
     let mut shown: Option<(Tests, Check)> = None;
-    let mut returns_left = MAX_RETURNS;
     let (tree, tests, red_run) = loop {
-        let mut work = conversation.work().await?;
+        let mut work = conversation.work(&mut output).await?;
         work.ignored.retain(|path| rules.check(path).is_ok());
         let tests = Tests {
             command: output.acceptance_command.clone(),
@@ -70,9 +70,10 @@ pub(super) async fn perform(
         } else {
             run_on_base(task, snapshot, &tests.files, command).await?
         };
+        let is_last = conversation.returns_left == 0;
         let message = match verdict {
-            Ok(red_run) if returns_left == 0 => break (work.tree, tests, Some(red_run)),
-            Err(why) if returns_left == 0 => return Err(Fault::work(why.cause())),
+            Ok(red_run) if is_last => break (work.tree, tests, Some(red_run)),
+            Err(why) if is_last => return Err(Fault::work(why.cause())),
             Err(why) => why.message(),
             Ok(red_run) => {
                 let message = words::tests_are_red(&red_run, &tests.names(), &work.ignored);
@@ -80,8 +81,7 @@ pub(super) async fn perform(
                 message
             }
         };
-        output = conversation.ask(&message).await?;
-        returns_left -= 1;
+        output = conversation.send_back(&message).await?;
     };
 
     let mut written = std::mem::take(&mut conversation.output_files);
@@ -117,7 +117,8 @@ async fn run_on_base(
     let (git, merge_base) = (&task.repo.git, &task.repo.merge_base);
     let mut draft = Draft::new(git, merge_base.as_str(), &task.scratch)?;
     files.iter().for_each(|file| draft.set(&file.path, file.new.as_ref()));
-    let commit = git.commit(&draft.finish().await?, merge_base, "Acceptance tests").await?;
+    let commit =
+        git.commit(&draft.finish().await?, slice::from_ref(merge_base), "Acceptance tests").await?;
 
     let bench = Bench::open(task, snapshot, &commit, None).await?;
     // A test that hangs must leave time to mend it.

@@ -38,6 +38,7 @@ pub(super) async fn perform(
         role,
         models,
         context: String::new(),
+        images: &[],
         paths: PathRules::new(&[], &[]).expect("there is no pattern to be wrong"),
         budget: *budget,
         deadline,

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::{fs, io};
 
 use lightsout_core::output::{Check, CheckStatus, Evidence, FileChange, Finding};
-use lightsout_core::protocol::{Brief, Spec};
+use lightsout_core::protocol::{Attachment, Brief, Spec};
 use lightsout_core::role::Step;
 
 use super::feedback::describe;
+use crate::attachments::Attached;
 use crate::fault::Result;
 use crate::git::{BASE_BRANCH, Difference};
 use crate::shell::INPUTS_MOUNT;
@@ -65,7 +66,7 @@ impl Briefing {
         self.files.push((file, text));
     }
 
-    fn quote_run(&mut self, command: &str, output: &str) {
+    pub(super) fn quote_run(&mut self, command: &str, output: &str) {
         self.quote("output", format!("$ {command}\n{output}"));
     }
 
@@ -157,6 +158,22 @@ impl Briefing {
             self.say("Your tests may pass here. They must still fail without this work.");
         }
         Ok(())
+    }
+
+    pub(crate) fn attachments(&mut self, attached: &[Attached<'_>]) {
+        if attached.is_empty() {
+            return;
+        }
+        self.say("## The issue's attachments");
+        self.say("Each has the address by which the issue refers to it. Fetch none: use the file.");
+        let entry =
+            |Attached { attachment: Attachment { name, url }, place, .. }: &Attached<'_>| {
+                match place {
+                    Ok(path) => format!("- {name} ({url}) is at {path}"),
+                    Err(why) => format!("- {name} ({url}) is missing: {why}"),
+                }
+            };
+        self.quote("attachment-list", lines(attached, entry));
     }
 
     pub(crate) fn failed_setup(&mut self, setup: Option<&Check>) {

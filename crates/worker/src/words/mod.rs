@@ -3,6 +3,7 @@
 mod briefing;
 mod context;
 mod feedback;
+mod merge;
 mod replies;
 mod triage;
 
@@ -10,7 +11,9 @@ use lightsout_core::role::Phase;
 
 pub(crate) use self::briefing::Briefing;
 pub(crate) use self::context::context;
-pub(crate) use self::replies::{NotRed, checks_fail, checks_still_fail, tests_are_red};
+pub(crate) use self::replies::{
+    NotRed, checks_fail, checks_still_fail, flaws_remain, mend_flaws, merge_by_hand, tests_are_red,
+};
 pub(crate) use self::triage::{Standing, triage};
 
 pub(crate) const OUT_OF_TIME: &str =

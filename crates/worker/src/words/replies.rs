@@ -1,7 +1,9 @@
 //! What the worker says when it has run something and sends the work back.
 
 use lightsout_core::output::{Check, CheckStatus, Evidence};
+use lightsout_core::protocol::Checkout;
 
+use crate::guard::Flaw;
 use crate::text::{clip, fence};
 
 const MAX_LIST_BYTES: usize = 4 * 1024;
@@ -10,9 +12,13 @@ fn transcript(check: &Check) -> String {
     fence(&format!("$ {}\n{}", check.command, check.output))
 }
 
+pub(super) fn failed(evidence: &Evidence) -> impl Iterator<Item = &Check> {
+    evidence.checks.iter().filter(|check| check.status == CheckStatus::Failed)
+}
+
 fn failures(evidence: &Evidence) -> String {
-    let failed = evidence.checks.iter().filter(|check| check.status == CheckStatus::Failed);
-    let shown = failed.map(|check| format!("`{}` failed:\n\n{}", check.name, transcript(check)));
+    let shown =
+        failed(evidence).map(|check| format!("`{}` failed:\n\n{}", check.name, transcript(check)));
     shown.collect::<Vec<_>>().join("\n\n")
 }
 
@@ -20,9 +26,40 @@ fn list(paths: &[String]) -> String {
     fence(&clip(&paths.join("\n"), MAX_LIST_BYTES))
 }
 
+fn last_try(returns_left: u32) -> &'static str {
+    if returns_left == 1 { " This is your last try." } else { "" }
+}
+
+fn flaw_list(flaws: &[Flaw]) -> String {
+    list(&flaws.iter().map(Flaw::to_string).collect::<Vec<_>>())
+}
+
+pub(crate) fn mend_flaws(flaws: &[Flaw], returns_left: u32) -> String {
+    format!(
+        "The factory cannot push your work as it is:\n\n{}\n\nMend each and answer again. Where a \
+         test needs text that looks like a key or a marker, have it put the text together as it \
+         runs. If part of the issue cannot be done for this, say so in your answer.{}",
+        flaw_list(flaws),
+        last_try(returns_left),
+    )
+}
+
+pub(crate) fn flaws_remain(flaws: &[Flaw]) -> String {
+    format!("the agent did not mend these, so nothing was pushed:\n\n{}", flaw_list(flaws))
+}
+
+pub(crate) fn merge_by_hand(checkout: &Checkout, paths: &[String]) -> String {
+    let Checkout { branch, base_ref, .. } = checkout;
+    format!(
+        "{branch} conflicts with {base_ref} in {}, which the factory may not change. Merge \
+         {base_ref} into {branch} by hand, push, and retry.",
+        clip(&paths.join(", "), MAX_LIST_BYTES)
+    )
+}
+
 pub(crate) fn checks_fail(evidence: &Evidence, returns_left: u32) -> String {
     let changed: Vec<_> = evidence.changes.iter().map(|change| change.path.clone()).collect();
-    let tries = if returns_left == 1 { " This is your last try." } else { "" };
+    let tries = last_try(returns_left);
     format!(
         "The factory ran the checks on your work in a fresh sandbox.\n\n{}\n\n\
          If it passes for you, your workspace has something that the fresh one lacks. It holds \

@@ -3,6 +3,7 @@
 use insta::assert_snapshot;
 use lightsout_core::protocol::{FailureKind, Stage};
 use lightsout_testkit::model::Reply;
+use serde_json::json;
 
 use crate::scene::{BUILD_FEATURE, MODEL_KEY, Scene, built};
 
@@ -85,46 +86,88 @@ async fn a_protected_path_fails_the_task_whatever_touched_it() {
 }
 
 #[tokio::test]
-async fn what_no_branch_should_hold_is_refused_by_name() {
+async fn what_no_branch_should_hold_goes_back_by_name_until_it_is_mended() {
     let scene = Scene::new();
-    let mut messages = Vec::new();
-    for line in [
-        "printf '<<<<<<< ours\\n' >> README.md",
-        &format!("echo '* -diff' > .gitattributes; echo {MODEL_KEY} > key.txt"),
-        "ln -s ../outside up",
-        "git init -q sub; touch sub/a",
-        "mkdir .GIT; touch .GIT/config",
-        "truncate -s 1G dump.bin",
-        "mkdir out; cd out; seq 5001 | xargs touch",
-    ] {
-        let failure = scene.quick(line).await.failure();
-        assert_eq!((failure.stage, failure.kind), (Stage::DiffCheck, FailureKind::Work), "{line}");
-        messages.push(failure.message);
-    }
-    assert_eq!(scene.origin.head(), None);
-    assert_snapshot!(messages.join("\n"), @r"
-    `README.md` holds a merge conflict marker, so nothing was pushed
-    `key.txt` holds what looks like a key or token, so nothing was pushed
-    `up` is a link that leads out of the repository's files, so nothing was pushed
-    git cannot hold `sub/.git`; leave no repository in this one
-    git cannot hold `.GIT`; leave no repository in this one
+    let litter = format!(
+        "{BUILD_FEATURE}; printf '<<<<<<< ours\\n' >> README.md; ln -s ../outside up
+         echo '* -diff' > .gitattributes; echo {MODEL_KEY} > key.txt; truncate -s 1G dump.bin
+         git init -q sub; touch sub/a; mkdir .GIT; touch .GIT/config"
+    );
+    let tidy = "git checkout README.md; rm -rf up .gitattributes key.txt dump.bin sub/.git .GIT";
+    let answer = Reply::json(json!({ "summary": "Mended.", "limitations": [] }));
+
+    let replies = [Reply::bash(&litter), built(), Reply::bash(tidy), answer];
+    let build = scene.implement(None, &[], replies).await.build();
+
+    assert_eq!(build.output.summary, "Mended.");
+    assert_eq!(scene.branch_changes(), "M greet.sh\nA intent/LO-1/plan.md\nA sub/a");
+    assert_eq!(scene.origin.sh("git rev-list --count HEAD..factory/LO-1"), "1");
+    assert_snapshot!(scene.last_told("implement/build"), @"
+    The factory cannot push your work as it is:
+
+    ```
+    `.GIT` is a repository within this one, which git cannot hold; remove it
+    `README.md` holds a merge conflict marker
     `dump.bin` is over 20 MiB; if it is generated, delete it or add it to .gitignore
-    5001 files changed, and the limit is 5000. One is `out/3249`; if it is generated, delete it or add it to .gitignore.
+    `key.txt` holds what looks like a key or token
+    `sub/.git` is a repository within this one, which git cannot hold; remove it
+    `up` is a link that leads out of the repository's files
+    ```
+
+    Mend each and answer again. Where a test needs text that looks like a key or a marker, have it put the text together as it runs. If part of the issue cannot be done for this, say so in your answer.
+
+    When you are done, answer with the whole JSON object again.
     ");
 }
 
 #[tokio::test]
-async fn a_submodule_is_kept_and_cannot_be_replaced() {
+async fn flaws_and_red_checks_share_the_rounds_and_then_the_task_fails() {
     let scene = Scene::new();
+    let flood = "git checkout greet.sh; mkdir out; cd out; seq 5001 | xargs touch";
+    let replies =
+        [Reply::bash("rm greet.sh"), built(), built(), built(), Reply::bash(flood), built()];
+
+    let failure = scene.implement(None, &[], replies).await.failure();
+
+    assert_eq!((failure.stage, failure.kind), (Stage::DiffCheck, FailureKind::Work));
+    assert_eq!(scene.origin.head(), None);
+    assert_snapshot!(failure.message, @"
+    the agent did not mend these, so nothing was pushed:
+
+    ```
+    `out/3249` is one of 5001 changed files, and the limit is 5000; if it is generated, delete it or add it to .gitignore
+    ```
+    ");
+}
+
+#[tokio::test]
+async fn a_flaw_buys_no_second_chance_for_a_protected_path() {
+    let scene = Scene::new();
+    for line in ["truncate -s 1G AGENTS.md", "truncate -s 1G dump.bin; echo x >> AGENTS.md"] {
+        let failure = scene.quick(line).await.failure();
+        assert!(failure.message.starts_with("`AGENTS.md` is protected"), "{failure}");
+    }
+}
+
+#[tokio::test]
+async fn a_submodule_is_kept_and_nothing_written_in_it_vanishes_silently() {
+    let mut scene = Scene::new();
     scene.origin.sh(
         "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib",
     );
+    scene.add_setup("echo 1 > lib/fetched.c");
 
-    let failure = scene.quick("rmdir lib; echo x > lib").await.failure();
-    assert!(failure.message.starts_with("`lib` is a submodule"), "{failure}");
+    for line in
+        ["rm -r lib; echo x > lib", "mkdir lib/src; touch lib/src/new.c", "echo 2 > lib/fetched.c"]
+    {
+        let undo =
+            "rm -r lib; mkdir lib; echo 1 > lib/fetched.c; touch lib/a.pyc; echo x >> README.md";
+        let replies = [Reply::bash(line), built(), Reply::bash(undo), built()];
+        scene.implement(None, &[], replies).await.build();
 
-    scene.quick(BUILD_FEATURE).await.build();
-    assert_eq!(scene.branch_changes(), "M greet.sh\nA intent/LO-1/plan.md");
+        assert!(scene.last_told("implement/build").contains("`lib` is a submodule"), "{line}");
+        assert_eq!(scene.branch_changes(), "M README.md\nA intent/LO-1/plan.md");
+    }
 }
 
 #[tokio::test]

@@ -1,7 +1,12 @@
 //! The real worker, in real sandboxes, with a scripted model and a fake orchestrator.
 
+mod attachments;
 mod checks;
 mod commits;
+mod conflicts;
+mod feedback;
+mod forge;
+mod http;
 mod orchestrator;
 mod origin;
 mod protocol;
@@ -9,3 +14,4 @@ mod review;
 mod scene;
 mod setup;
 mod spec;
+mod triage;

@@ -8,7 +8,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use lightsout_core::protocol::{
     Activity, Assignment, CLAIM_PATH, GRANT_PATH, Grant, MAX_CALL_BYTES, PROGRESS_PATH, Progress,
-    PushRequest, RESULT_PATH, Report,
+    PushRequest, RESULT_PATH, Remote, Report,
 };
 use serde_json::{from_slice, to_string};
 use tokio::sync::Notify;
@@ -16,6 +16,8 @@ use tokio::sync::Notify;
 #[derive(Default)]
 pub(crate) struct Record {
     pub(crate) assignment: Option<Assignment>,
+    /// What a grant holds, if not the claim's remote again.
+    pub(crate) granted_remote: Option<Remote>,
     /// Statuses with which to answer the next calls to a path, once each.
     pub(crate) trouble: Vec<(&'static str, StatusCode)>,
     /// Every call's path and body, answered or not.
@@ -73,7 +75,8 @@ impl Orchestrator {
             RESULT_PATH => record.report = Some(from_slice(body).unwrap()),
             GRANT_PATH => {
                 record.grants.push(from_slice(body).unwrap());
-                return Ok(to_string(&Grant { remote: assignment.checkout.remote }).unwrap());
+                let remote = record.granted_remote.clone().unwrap_or(assignment.checkout.remote);
+                return Ok(to_string(&Grant { remote }).unwrap());
             }
             _ => return Err(StatusCode::NOT_FOUND),
         }

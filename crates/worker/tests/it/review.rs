@@ -9,7 +9,12 @@ use serde_json::json;
 use crate::checks::finding;
 use crate::scene::{BUILD_FEATURE, Scene, built};
 
-async fn review(scene: &Scene, spec: Option<Spec>, build: Build, line: &str) -> ReviewOutput {
+pub(crate) async fn review(
+    scene: &Scene,
+    spec: Option<Spec>,
+    build: Build,
+    line: &str,
+) -> ReviewOutput {
     let remark =
         json!({ "axis": "spec", "kind": "remark", "message": "Fine.", "path": null, "line": null });
     let verdict = Reply::json(json!({ "summary": "Sound.", "findings": [remark] }));

@@ -4,14 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use lightsout_core::output::{Dispute, Evidence, ReviewOutput};
+use lightsout_core::output::{Dispute, Evidence, ReviewOutput, TriageOutput};
 use lightsout_core::protocol::{
-    Activity, Assignment, Brief, Build, Download, Duty, Failure, Feedback, Launch, Network,
-    Outcome, Spec,
+    Activity, Assignment, Brief, Build, Checkout, Download, Duty, Failure, Feedback, Launch,
+    Network, Outcome, Remote, Spec,
 };
 use lightsout_core::role::{Role, RoleFolder, Step};
 use lightsout_core::settings::RepoConfig;
-use lightsout_core::{Model, Price, Secret, Timestamp, Usd, Wire};
+use lightsout_core::{CommitSha, Model, Price, Secret, Timestamp, Usd, Wire};
 use lightsout_testkit::model::{Reply, Request, ScriptedModel};
 use lightsout_worker::{ServerCommand, Settings, WorkerError};
 use serde_json::json;
@@ -47,6 +47,9 @@ checks = { test = "sh tests/greet_test.sh" }
 
 pub(crate) struct Scene {
     pub(crate) origin: Origin,
+    pub(crate) remote: Remote,
+    /// A `role.json` that the repository lays over the built-in one.
+    pub(crate) role_override: Option<&'static str>,
     pub(crate) model: ScriptedModel,
     pub(crate) orchestrator: Orchestrator,
     pub(crate) api: String,
@@ -89,6 +92,8 @@ impl Scene {
         tokio::spawn(axum::serve(listener, orchestrator.router()).into_future());
         let (title, body) = ("Add --shout".into(), "It should greet in capitals.".into());
         Self {
+            remote: origin.checkout().remote,
+            role_override: None,
             origin,
             model: ScriptedModel::start(),
             orchestrator,
@@ -120,12 +125,15 @@ impl Scene {
         &self,
         duty: Duty,
     ) -> impl Future<Output = Result<(), WorkerError>> + use<> {
-        let role = built_in_role(match duty {
-            Duty::Spec { .. } => Step::Spec,
-            Duty::Implement { .. } => Step::Implement,
-            Duty::Review { .. } => Step::Review,
-            Duty::Triage { .. } => Step::Triage,
-        });
+        let role = load_role(
+            self.role_override,
+            match duty {
+                Duty::Spec { .. } => Step::Spec,
+                Duty::Implement { .. } => Step::Implement,
+                Duty::Review { .. } => Step::Review,
+                Duty::Triage { .. } => Step::Triage,
+            },
+        );
         let assignment = Some(Assignment {
             token: Secret::new("a-dummy-task-token"),
             brief: self.brief.clone(),
@@ -134,7 +142,7 @@ impl Scene {
             models: role.models().map(|name| (name.to_owned(), self.model(name))).collect(),
             budget: role.max_budget,
             role,
-            checkout: self.origin.checkout(),
+            checkout: Checkout { remote: self.remote.clone(), ..self.origin.checkout() },
             config: self.config.clone(),
             network: self.network.clone(),
             deadline: Timestamp::from(SystemTime::now()) + self.time,
@@ -201,7 +209,11 @@ impl Scene {
         replies: impl IntoIterator<Item = Reply>,
     ) -> Ending {
         self.script_build(replies);
-        self.run(Duty::Implement { spec: spec.cloned(), feedback: feedback.to_vec() }).await
+        self.run(Self::to_implement(spec, feedback)).await
+    }
+
+    pub(crate) fn to_implement(spec: Option<&Spec>, feedback: &[Feedback]) -> Duty {
+        Duty::Implement { spec: spec.cloned(), feedback: feedback.to_vec() }
     }
 
     /// An implement task of the quick flow, whose whole work is one shell line.
@@ -216,6 +228,13 @@ impl Scene {
     /// What the worker last said in a phase such as `implement/build`.
     pub(crate) fn last_told(&self, task: &str) -> String {
         self.requests(task).last().unwrap().last_user_text()
+    }
+
+    /// What stood under one heading of that.
+    pub(crate) fn section(&self, task: &str, heading: &str) -> String {
+        let told = self.last_told(task);
+        let body = told.split("\n\n## ").find_map(|section| section.strip_prefix(heading));
+        body.unwrap_or_else(|| panic!("{told}")).trim().to_owned()
     }
 
     pub(crate) fn last_tool_result(&self) -> String {
@@ -260,6 +279,8 @@ expect! {
     spec -> Spec: Outcome::Specified { spec, .. } => spec;
     build -> Build: Outcome::Implemented(build) => build;
     review -> ReviewOutput: Outcome::Reviewed { output, .. } => output;
+    caught_up -> (CommitSha, Evidence): Outcome::CaughtUp { head, evidence } => (head, evidence);
+    verdict -> TriageOutput: Outcome::Triaged(verdict) => verdict;
     failure -> Failure: Outcome::Failed(failure) => failure;
 }
 
@@ -268,11 +289,13 @@ pub(crate) fn statuses(evidence: &Evidence) -> String {
     each.collect::<Vec<_>>().join(", ")
 }
 
-fn built_in_role(step: Step) -> Role {
+fn load_role(manifest: Option<&str>, step: Step) -> Role {
     let roles = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../roles");
     let entries = fs::read_dir(roles.join(step.role().as_str())).unwrap().map(Result::unwrap);
     let files =
         entries.map(|it| (it.file_name().into_string().unwrap(), fs::read(it.path()).unwrap()));
     let folder = RoleFolder { path: "roles".to_owned(), files: files.collect() };
-    Role::load(&step.role(), &RoleFolder::default(), |_| folder).unwrap()
+    let files = manifest.map(|json| ("role.json".to_owned(), json.into())).into_iter().collect();
+    Role::load(&step.role(), &RoleFolder { path: ".lightsout/roles".to_owned(), files }, |_| folder)
+        .unwrap()
 }
