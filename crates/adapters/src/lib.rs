@@ -1,5 +1,6 @@
 //! One folder per outside system, each implementing ports of the orchestrator.
 
+pub mod linear;
 pub mod local;
 pub mod process;
 pub mod secret;

@@ -14,6 +14,8 @@ pub use self::status::{Column, Progress, column, headline, plan, status};
 
 /// Below every tracker's and forge's limit, with room for a marker.
 pub const MAX_COMMENT_CHARS: usize = 60_000;
+/// The label of a link to it.
+pub const PULL_REQUEST: &str = "Pull request";
 const MAX_ITEM_CHARS: usize = 1500;
 const MAX_ITEMS: usize = 25;
 const MAX_REPLY_CHARS: usize = 6000;
@@ -79,6 +81,33 @@ fn escalation(reason: &Escalation) -> String {
         numbered(&questions),
         next_step.to_owned(),
     ])
+}
+
+/// The first word to someone who has called on the factory, where a tracker expects one at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Greeting {
+    Starting,
+    WorkingElsewhere,
+    NotHandedOver,
+    MayNotInstruct,
+}
+
+/// `label` is the one that hands an issue over.
+pub fn greeting(greeting: Greeting, label: &str) -> String {
+    match greeting {
+        Greeting::Starting => "Reading the issue.".to_owned(),
+        Greeting::WorkingElsewhere => {
+            "Noted. Progress and replies appear in the issue's main session.".to_owned()
+        }
+        Greeting::NotHandedOver => format!(
+            "Nothing was started. To hand over an open issue, delegate it to the factory or add the \
+             label {}.",
+            safe::code(label, 100)
+        ),
+        Greeting::MayNotInstruct => {
+            "Nothing was started: only members of the factory's teams can instruct it.".to_owned()
+        }
+    }
 }
 
 pub fn reply(text: &str) -> String {
