@@ -165,6 +165,8 @@ pub enum Feedback {
     Requests(Vec<Remark>),
     /// The branch no longer merges cleanly. The task merges `Checkout::base` into it.
     Conflict,
+    /// A person has pushed to the branch, so the checks must run on its new head.
+    NewCommits,
     /// The last try at this same work failed, and none of its changes were kept.
     FailedTry(Failure),
 }
@@ -329,7 +331,8 @@ pub enum Outcome {
         spec: Spec,
     },
     Implemented(Build),
-    /// After [`Feedback::Conflict`] alone: git merged cleanly and the checks hold, so no model ran.
+    /// After [`Feedback::Conflict`] or [`Feedback::NewCommits`] alone: there was nothing to resolve
+    /// and the checks hold, so no model ran.
     CaughtUp {
         head: CommitSha,
         evidence: Evidence,

@@ -34,7 +34,7 @@ impl Next<'_> {
         self.after_build(task, build);
     }
 
-    /// The base was merged in and nothing else changed, so the account of the change still holds.
+    /// The factory wrote no code, so the account of the change still holds.
     pub(super) fn on_caught_up(&mut self, task: &Task, head: CommitSha, evidence: Evidence) {
         self.pushed(head.clone());
         if let Some(mut build) = self.issue.build.take() {

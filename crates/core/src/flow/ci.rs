@@ -8,6 +8,9 @@ use crate::{CiResult, Command, CommitSha, Ignored, Order, Phase, RedRun};
 impl Next<'_> {
     pub(super) fn await_ci(&mut self) {
         let Some(head) = self.issue.head.clone() else { return self.queue(self.first_order()) };
+        if self.issue.build.as_ref().is_some_and(|build| build.head != head) {
+            return self.queue(Order::new(Step::Implement).with(Feedback::NewCommits));
+        }
         self.issue.ci = None;
         self.issue.reviews.values_mut().for_each(|review| review.current = false);
         self.issue.phase =

@@ -1,7 +1,7 @@
 //! What a person can tell the factory to do, and what a change of instructions means.
 
 use super::{Handled, Next};
-use crate::protocol::Exchange;
+use crate::protocol::{Exchange, Feedback};
 use crate::role::Step;
 use crate::{Flow, Ignored, Instruction, MAX_BRIEF_BYTES, Order, Phase};
 
@@ -55,6 +55,7 @@ impl Next<'_> {
         self.issue.spec_outdated |= concerns_spec;
         self.issue.failures = 0;
         self.issue.tests_disputed = false;
+        self.issue.conflict = None;
         // A writer keeps its revision and its work. The new one is queued when it reports.
         if !matches!(&self.issue.phase, Phase::Working { order } if order.step != Step::Review) {
             let waiting = self.halt().order().cloned();
@@ -63,7 +64,10 @@ impl Next<'_> {
     }
 
     /// What becomes of unfinished work under a new revision. It keeps its feedback where it can.
-    pub(super) fn revised(&self, order: Order) -> Order {
+    pub(super) fn revised(&self, mut order: Order) -> Order {
+        // These can end without a model, which would leave the new instructions unread. What they
+        // were for is found again after the build.
+        order.feedback.retain(|it| !matches!(it, Feedback::Conflict | Feedback::NewCommits));
         let first = self.first_order();
         if order.step == first.step || order.step == Step::Spec { order } else { first }
     }

@@ -51,6 +51,7 @@ fn a_result_for_an_older_commit_is_ignored() {
     let factory = with_ci(Flow::Quick);
     let old = factory.worker("WEB-1", "implement").implements();
     factory.person_pushes("WEB-1");
+    factory.worker("WEB-1", "implement").catches_up(Feedback::NewCommits);
     factory.ci_reports("WEB-1", &old, green());
     assert_eq!(factory.phase("WEB-1"), "awaiting_ci");
 }

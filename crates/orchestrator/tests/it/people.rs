@@ -2,6 +2,7 @@
 
 use insta::assert_snapshot;
 use lightsout_core::output::TriageAction;
+use lightsout_core::protocol::Feedback;
 use lightsout_core::{Flow, Ignored, Instruction, MAX_BRIEF_BYTES, Phase, Usd};
 use lightsout_orchestrator::ports::PullRequestState;
 use lightsout_testkit::world::{Scenario, key, outcomes, sha};
@@ -115,17 +116,32 @@ fn a_merge_or_a_close_stops_the_task_even_if_its_webhook_is_lost() {
 }
 
 #[test]
-fn a_persons_commit_is_kept_and_reviewed() {
+fn a_persons_commit_is_kept_checked_and_reviewed() {
     let factory = Scenario::default();
     factory.hand_over("WEB-1", Flow::Quick);
     factory.worker("WEB-1", "implement").implements();
     factory.worker("WEB-1", "review").approves();
 
     let head = factory.person_pushes("WEB-1");
+    assert_eq!(
+        factory.issue("WEB-1").caveats(),
+        ["The checks ran on 0000000001; the branch has moved since."]
+    );
+    factory.worker("WEB-1", "implement").catches_up(Feedback::NewCommits);
     factory.worker("WEB-1", "review").approves();
     let issue = factory.issue("WEB-1");
-    assert_eq!(issue.phase, Phase::Ready { head });
-    assert_eq!(issue.caveats(), ["The checks ran on 0000000001; the branch has moved since."]);
+    assert_eq!((issue.caveats(), issue.phase), (vec![], Phase::Ready { head }));
+}
+
+#[test]
+fn new_instructions_are_not_lost_in_a_task_that_needs_no_model() {
+    let factory = Scenario::default();
+    factory.hand_over("WEB-1", Flow::Quick);
+    factory.worker("WEB-1", "implement").implements();
+    factory.wait(factory.orchestrator.set_paused(true)).unwrap();
+    factory.person_pushes("WEB-1");
+    factory.answer("WEB-1", "And in blue");
+    assert_eq!(factory.issue("WEB-1").phase.order().unwrap().feedback, []);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Following a tracker and a forge: routing, withdrawal, conflicts, and what webhooks miss.
 
 use insta::assert_snapshot;
-use lightsout_core::protocol::{Attachment, Download, Duty, Feedback, Outcome};
+use lightsout_core::protocol::{Attachment, Download, Feedback};
 use lightsout_core::routing::Clues;
 use lightsout_core::{Flow, TicketRef};
 use lightsout_orchestrator::ports::{Destination, PullRequestState};
@@ -90,12 +90,7 @@ fn a_conflict_starts_implement_once_and_spends_nothing() {
     factory.signal(Signal::Repository { repo: repo("WEB"), focus: Focus::Branch(BASE.to_owned()) });
 
     // Git finds nothing to merge, and the forge still says that there is a conflict.
-    let worker = factory.worker("WEB-1", "implement");
-    assert!(
-        matches!(&worker.assignment.duty, Duty::Implement { feedback, .. } if feedback[..] == [Feedback::Conflict])
-    );
-    let build = factory.issue("WEB-1").build.unwrap();
-    worker.try_report(Outcome::CaughtUp { head: build.head, evidence: build.evidence }).unwrap();
+    factory.worker("WEB-1", "implement").catches_up(Feedback::Conflict);
     assert_eq!((factory.phase("WEB-1"), factory.issue("WEB-1").failures), ("reviewing", 0));
 }
 

@@ -17,6 +17,10 @@ fn acceptance(status: CheckStatus) -> Check {
     }
 }
 
+pub fn evidence() -> Evidence {
+    Evidence { checks: vec![acceptance(CheckStatus::Passed)], ..Evidence::default() }
+}
+
 pub fn specified(head: CommitSha, questions: &[&str]) -> Outcome {
     let output = SpecOutput {
         summary: "the spec's summary".to_owned(),
@@ -46,7 +50,7 @@ pub fn implemented(head: CommitSha, disputed: &[DisputeKind]) -> Outcome {
             limitations: Vec::new(),
             disputes: disputed.iter().map(dispute).collect(),
         },
-        evidence: Evidence { checks: vec![acceptance(CheckStatus::Passed)], ..Evidence::default() },
+        evidence: evidence(),
         private_files: vec!["plan.md".to_owned()],
     })
 }

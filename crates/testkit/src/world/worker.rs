@@ -2,7 +2,7 @@
 
 use lightsout_core::output::{DisputeKind, FindingKind, TriageAction, TriageOutput};
 use lightsout_core::protocol::{
-    Assignment, Claim, FailureKind, Outcome, Progress, PushRequest, Report, Stage,
+    Assignment, Claim, Duty, FailureKind, Feedback, Outcome, Progress, PushRequest, Report, Stage,
 };
 use lightsout_core::{AttemptId, CommitSha, Spend, Usd};
 use lightsout_orchestrator::TaskApiError;
@@ -109,6 +109,15 @@ impl FakeWorker<'_> {
     pub fn finds(self, found: &[FindingKind]) {
         self.try_report(outcomes::reviewed(self.assignment.checkout.head.clone().unwrap(), found))
             .unwrap();
+    }
+
+    /// Finds that the checks hold on the branch as it is, which was all that it was sent to do.
+    pub fn catches_up(self, sent_for: Feedback) {
+        assert!(
+            matches!(&self.assignment.duty, Duty::Implement { feedback, .. } if *feedback == [sent_for])
+        );
+        let head = self.assignment.checkout.head.clone().unwrap();
+        self.try_report(Outcome::CaughtUp { head, evidence: outcomes::evidence() }).unwrap();
     }
 
     pub fn triages(self, action: TriageAction) {
