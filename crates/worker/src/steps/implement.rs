@@ -19,8 +19,8 @@ pub(super) async fn perform(
     let spec_files = spec.map_or(&[][..], |spec| &spec.files);
     let rules = path_rules(&task, &[], spec_files)?;
     let Checkout { head, afresh, .. } = &task.assignment.checkout;
-    let merges = feedback.contains(&Feedback::Conflict) && head.is_some() && !afresh;
-    if merges {
+    let continues = head.is_some() && !afresh;
+    if continues && feedback.contains(&Feedback::Conflict) {
         task.journal.enter(Stage::Checkout);
         task.merge_the_base().await?;
         require_resolvable(&task, &rules)?;
@@ -28,26 +28,25 @@ pub(super) async fn perform(
     let task = &task;
     let snapshot = &Snapshot::obtain(task).await?;
 
-    // An earlier try at the merge asks for nothing beyond the merge.
-    let only_merges = merges
-        && feedback.iter().all(|it| matches!(it, Feedback::Conflict | Feedback::FailedTry(_)));
-    let mut red_merge = None;
-    if only_merges && task.repo.conflicts.is_empty() {
+    let catches_up = continues && only_catches_up(feedback);
+    let mut red_start = None;
+    if catches_up && task.repo.conflicts.is_empty() {
         let head = task.repo.start.clone();
         let evidence = checks::gather(task, snapshot, spec, &head).await?;
         if evidence.status() != CheckStatus::Failed {
             publish::push(task, &head).await?;
             return Ok(Outcome::CaughtUp { head, evidence });
         }
-        red_merge = Some(evidence);
+        red_start = Some(evidence);
     }
 
     let mut briefing = Briefing::new(task);
     briefing.spec_to_build(spec);
     briefing.red_checks(task, snapshot);
     briefing.work_on_branch(task, spec_files).await?;
-    briefing.merge(task, red_merge.as_ref()).await?;
+    briefing.merge(task).await?;
     briefing.feedback(task, feedback);
+    briefing.red_start(red_start.as_ref());
 
     let desk = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
     let (mut conversation, mut output) =
@@ -57,7 +56,7 @@ pub(super) async fn perform(
         let work = conversation.work(&mut output).await?;
         let disputed = !output.disputes.is_empty();
         let is_work =
-            only_merges || changes_something(task, &work.tree, spec_files, feedback).await?;
+            catches_up || changes_something(task, &work.tree, spec_files, feedback).await?;
         if !disputed && !is_work {
             return Err(Fault::work("the agent neither changed anything nor disputed anything"));
         }
@@ -77,6 +76,13 @@ pub(super) async fn perform(
     desk.close().await?;
     publish::push(task, &head).await?;
     Ok(Outcome::Implemented(Build { head, output, evidence, private_files }))
+}
+
+/// Whether all that is asked is to take in other people's commits. A failed try adds nothing.
+fn only_catches_up(feedback: &[Feedback]) -> bool {
+    let mut asked = feedback.iter().filter(|it| !matches!(it, Feedback::FailedTry(_))).peekable();
+    asked.peek().is_some()
+        && asked.all(|it| matches!(it, Feedback::Conflict | Feedback::NewCommits))
 }
 
 /// A conflict that the agent may not touch is for a person, before anything is spent on it.

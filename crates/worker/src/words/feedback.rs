@@ -35,6 +35,14 @@ impl Briefing {
                 }
                 // What there is to say depends on how the merge went.
                 Feedback::Conflict => {}
+                Feedback::NewCommits => {
+                    self.say("## A person has pushed to the branch");
+                    self.say(
+                        "The checks held before their commits, so those are the cause of what \
+                         fails now. Keep what they did, and mend the rest to fit it. If that \
+                         cannot be done, dispute it as a `finding` and say why.",
+                    );
+                }
                 Feedback::FailedTry(failure) => {
                     self.say("## An earlier try failed");
                     self.say("None of its changes were kept. Avoid what ended it:");

@@ -1,4 +1,4 @@
-//! What the implementer is told when the base has been merged into its branch.
+//! What the implementer is told when other people's commits have come into its branch.
 
 use lightsout_core::output::Evidence;
 
@@ -8,12 +8,7 @@ use crate::git::{BASE_BRANCH, OUR_SIDE};
 use crate::task::Task;
 
 impl Briefing {
-    /// `checked` is the factory's run on a clean merge, if it made one.
-    pub(crate) async fn merge(
-        &mut self,
-        task: &Task<'_>,
-        checked: Option<&Evidence>,
-    ) -> Result<()> {
+    pub(crate) async fn merge(&mut self, task: &Task<'_>) -> Result<()> {
         let conflicts = &task.repo.conflicts;
         if task.repo.parents.len() > 1 {
             self.say("## The base has moved on");
@@ -46,14 +41,17 @@ impl Briefing {
             ));
             self.quote("base-commits", commits);
         }
-        if let Some(evidence) = checked {
-            self.say("## Checks that now fail");
-            self.say(
-                "Nothing conflicts, but the branch does not work on the new base. Adapt the branch, \
-                 and keep what the base has changed.",
-            );
-            super::replies::failed(evidence).for_each(|it| self.quote_run(&it.command, &it.output));
-        }
         Ok(())
+    }
+
+    /// `checked` is the factory's run on the branch as others have left it, if it made one.
+    pub(crate) fn red_start(&mut self, checked: Option<&Evidence>) {
+        let Some(evidence) = checked else { return };
+        self.say("## Checks that now fail");
+        self.say(
+            "Nothing conflicts, but the branch does not work with those commits. Adapt the rest of \
+             it, and keep what they have changed.",
+        );
+        super::replies::failed(evidence).for_each(|it| self.quote_run(&it.command, &it.output));
     }
 }

@@ -88,6 +88,30 @@ async fn a_clean_merge_that_breaks_a_check_goes_to_the_agent() {
 }
 
 #[tokio::test]
+async fn a_person_s_commits_are_checked_and_only_what_they_break_goes_to_the_agent() {
+    let (scene, pushed) = (Scene::new(), [Feedback::NewCommits]);
+    let spec = scene.good_spec().await;
+    scene.implement(Some(&spec), &[], [Reply::bash(BUILD_FEATURE), built()]).await.build();
+    let line = "echo Mine. >> AGENTS.md; echo true >> tests/shout_test.sh";
+    scene.owner_commits("factory/LO-1", "Touch what is protected", line);
+    scene.owner_commits("trunk", "Add a file", "touch later.txt");
+    let theirs = scene.origin.head();
+
+    let (head, evidence) = scene.catch_up(Some(&spec), &pushed).await.caught_up();
+
+    assert_eq!((Some(head), scene.origin.head()), (theirs.clone(), theirs));
+    assert_eq!(statuses(&evidence), "acceptance passed, test passed");
+
+    scene.owner_commits("factory/LO-1", "Ask more", "echo 'cat NEWS' >> tests/shout_test.sh");
+    let theirs = scene.origin.head().unwrap().to_string();
+    scene.implement(Some(&spec), &pushed, [Reply::bash("touch NEWS"), built()]).await.build();
+
+    assert_eq!(scene.parents(), theirs);
+    assert!(scene.section("implement/plan", "A person has pushed to the branch").contains("Keep"));
+    assert!(scene.section("implement/plan", "Checks that now fail").contains("cat: NEWS"));
+}
+
+#[tokio::test]
 async fn other_feedback_is_worked_on_in_the_same_merge() {
     let scene = Scene::new();
     scene.quick(BUILD_FEATURE).await.build();
