@@ -112,10 +112,7 @@ async fn writes_obey_the_roles_paths_and_scratch_is_free() {
         (Reply::write("src/../src/spec.rs", ""), "`src/spec.rs` is protected"),
         (Reply::edit(scene.path("src/spec.rs").to_str().unwrap(), "kept", "lost"), "is protected"),
         (Reply::write("README.md", ""), "outside the paths"),
-        (
-            Reply::write(&format!("{}/stray", env!("CARGO_TARGET_TMPDIR")), ""),
-            "outside the repository",
-        ),
+        (Reply::write("/dev/null/stray", ""), "outside the repository"),
     ] {
         assert!(scene.result_of(call).await.text.contains(reason), "{reason}");
     }
