@@ -2,7 +2,8 @@
 //!
 //! Each has a folder named after its attempt. Its standard error is a file there, opened with a
 //! lock, so the kernel drops the lock exactly when the worker dies. That lets any orchestrator, also
-//! one started later, tell a live worker from a dead one without trusting a process id.
+//! one started later, tell a live worker from a dead one without trusting a process id. Whoever
+//! removes a worker locks its folder, so that others neither join in nor take its end for a crash.
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
@@ -100,13 +101,17 @@ impl ProcessLauncher {
         for entry in absent_is_none(fs::read_dir(&self.settings.folder))?.into_iter().flatten() {
             let entry = entry?;
             let Ok(attempt) = entry.file_name().to_string_lossy().parse() else { continue };
-            let ended = (!is_alive(&entry.path())?).then(|| last_words(&entry.path()));
+            let folder = entry.path();
+            let has_ended = !is_alive(&folder)? && !is_locked(&folder)? && folder.exists();
+            let ended = has_ended.then(|| last_words(&folder));
             workers.push(Worker { attempt, ended });
         }
         Ok(workers)
     }
 
     async fn end(&self, folder: PathBuf) -> io::Result<()> {
+        let Some(turn) = absent_is_none(File::open(&folder))? else { return Ok(()) };
+        let turn = spawn_blocking(move || turn.lock().map(|()| turn)).await??;
         for signal in [Signal::TERM, Signal::KILL] {
             if !is_alive(&folder)? {
                 break;
@@ -124,13 +129,17 @@ impl ProcessLauncher {
             return Err(io::Error::other("it will not end"));
         }
         let remove_tree = self.settings.remove_tree;
-        spawn_blocking(move || remove_tree(&folder)).await?
+        spawn_blocking(move || remove_tree(&folder).and_then(|()| turn.unlock())).await?
     }
 }
 
 fn is_alive(folder: &Path) -> io::Result<bool> {
-    let Some(stderr) = absent_is_none(File::open(folder.join(STDERR)))? else { return Ok(false) };
-    match stderr.try_lock_shared() {
+    is_locked(&folder.join(STDERR))
+}
+
+fn is_locked(path: &Path) -> io::Result<bool> {
+    let Some(file) = absent_is_none(File::open(path))? else { return Ok(false) };
+    match file.try_lock_shared() {
         Ok(()) => Ok(false),
         Err(TryLockError::WouldBlock) => Ok(true),
         Err(TryLockError::Error(error)) => Err(error),

@@ -42,3 +42,25 @@ async fn a_later_orchestrator_finds_a_live_worker_and_can_end_it() {
     later.remove(&attempt()).await.unwrap();
     assert_eq!(later.workers().await.unwrap(), []);
 }
+
+#[tokio::test]
+async fn a_worker_that_others_are_removing_is_not_taken_for_a_crashed_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let launcher = launcher(folder.path(), "exec sleep 600");
+    let attempt = attempt();
+    launcher.launch(&attempt, &Secret::new("s")).await.unwrap();
+    for number in 0..500 {
+        std::fs::create_dir(folder.path().join(format!("{attempt}/{number}"))).unwrap();
+    }
+
+    let watch = async {
+        while let [worker] = &launcher.workers().await.unwrap()[..] {
+            assert_eq!(worker.ended, None);
+            tokio::task::yield_now().await;
+        }
+    };
+    let (first, second, ()) =
+        tokio::join!(launcher.remove(&attempt), launcher.remove(&attempt), watch);
+
+    assert_eq!((first, second), (Ok(()), Ok(())));
+}
