@@ -21,6 +21,11 @@ pub(crate) enum Command {
     #[command(after_help = "Exit status: 0 ready or merged, 1 failed or handed to a person, \
                             2 usage or setup, 3 waiting for a person, 130 interrupted")]
     Run(Run),
+    /// Run the factory for a team: take issues from its trackers and open pull requests
+    Serve,
+    /// Sign the factory in to an outside system
+    #[command(subcommand)]
+    Login(Login),
     /// File, inspect and steer issues
     #[command(subcommand)]
     Issue(IssueCommand),
@@ -156,5 +161,15 @@ pub(crate) enum DeadLetterAction {
     Discard {
         #[arg(required = true)]
         ids: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Login {
+    /// Install the factory in a Linear workspace as an agent app
+    Linear {
+        /// One of the app's callback URLs; nothing needs to listen there
+        #[arg(long, value_name = "URL", default_value = "http://localhost:8420/oauth/linear")]
+        redirect_uri: String,
     },
 }

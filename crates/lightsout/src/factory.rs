@@ -1,130 +1,141 @@
 //! Puts the adapters and the orchestrator together.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::sync::Arc;
 use std::{env, process};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use lightsout_adapters::local::{LocalForge, LocalTracker};
 use lightsout_adapters::process::{ProcessLauncher, ProcessSettings};
+use lightsout_adapters::secret::Env;
 use lightsout_adapters::sqlite::Sqlite;
-use lightsout_core::{Issue, IssueKey};
+use lightsout_adapters::{Surroundings, gitea, github, linear};
+use lightsout_core::Redactor;
 use lightsout_orchestrator::ports::SystemClock;
-use lightsout_orchestrator::{Orchestrator, Ports, Scope, Settings, Signal, Status};
+use lightsout_orchestrator::{Orchestrator, Ports, Settings};
+use lightsout_web::desk::{Caller, LocalDesk};
 
-use crate::config::{Catalog, Config, Env, process_env};
+use crate::config::{Catalog, Config};
 use crate::home::Home;
 
 pub(crate) struct Factory {
     pub(crate) home: Home,
     pub(crate) config: Config,
-    pub(crate) tracker: Arc<LocalTracker>,
-    /// For everything but starting workers, which takes a [seat](Home::take_seat).
-    pub(crate) orchestrator: Orchestrator,
+    env: Env,
     store: Arc<Sqlite>,
     models: Arc<Catalog>,
 }
 
 impl Factory {
-    pub(crate) fn from_env() -> Result<Self> {
-        Self::open(Home::from_env()?, &process_env())
-    }
-
-    pub(crate) fn open(home: Home, env: &Env) -> Result<Self> {
+    pub(crate) fn open(home: Home, env: Env) -> Result<Self> {
         let config = Config::load(&home.config_file())?;
         let store = Arc::new(Sqlite::open(&home.store_file())?);
-        let models = Arc::new(Catalog::new(&config, env));
-        let orchestrator =
-            wire(&home, &config, &store, &models, format!("command-{}", process::id()))?;
-        Ok(Self {
-            tracker: Arc::new(LocalTracker::new(store.clone())),
-            home,
-            config,
-            orchestrator,
-            store,
-            models,
+        Ok(Self { models: Arc::new(Catalog::new(&config, &env)), home, config, env, store })
+    }
+
+    pub(crate) fn models(&self) -> &Catalog {
+        &self.models
+    }
+
+    /// For a command that starts no worker.
+    pub(crate) fn command_desk(&self) -> Result<LocalDesk> {
+        Ok(self.desk(
+            &self.local_orchestrator(&format!("command-{}", process::id()))?,
+            Caller::Command,
+        ))
+    }
+
+    pub(crate) fn desk(&self, orchestrator: &Arc<Orchestrator>, caller: Caller) -> LocalDesk {
+        LocalDesk {
+            orchestrator: orchestrator.clone(),
+            tracker: Arc::new(LocalTracker::new(self.store.clone())),
+            caller,
+        }
+    }
+
+    /// Knows only what is on this machine. Its workers call the [seat](Home::take_seat) `name`.
+    pub(crate) fn local_orchestrator(&self, name: &str) -> Result<Arc<Orchestrator>> {
+        Ok(self.orchestrator(name, self.local_ports(name)?, Redactor::new(self.models.keys())))
+    }
+
+    /// The same, with every tracker and forge in the settings.
+    pub(crate) fn full_orchestrator(&self, name: &str) -> Result<Arc<Orchestrator>> {
+        let (mut ports, surroundings) = (self.local_ports(name)?, self.surroundings());
+        if let Some(config) = &self.config.linear {
+            let linear = linear::connect(config, &surroundings)?;
+            ports.trackers.push(linear.clone());
+            ports.sources.push(linear);
+        }
+        if let Some(config) = &self.config.github {
+            ports.add_forge_with_issues(github::connect(config, &surroundings)?);
+        }
+        if let Some(config) = &self.config.gitea {
+            ports.add_forge_with_issues(gitea::connect(config, &surroundings)?);
+        }
+        if let Some(repo) = surroundings
+            .repos
+            .iter()
+            .find(|repo| !ports.forges.iter().any(|forge| forge.serves(&repo.url)))
+        {
+            bail!(
+                "{} is on no forge that lightsout.toml sets up; add its [github] or [gitea] section, or give an absolute path",
+                repo.url
+            );
+        }
+        Ok(self.orchestrator(name, ports, surroundings.redactor.into_inner()))
+    }
+
+    pub(crate) fn surroundings(&self) -> Surroundings<'_> {
+        let redactor = RefCell::new(Redactor::new(self.models.keys()));
+        Surroundings {
+            env: &self.env,
+            store: self.store.clone(),
+            repos: self.config.listed_repos(),
+            redactor,
+        }
+    }
+
+    fn local_ports(&self, name: &str) -> Result<Ports> {
+        let launcher = ProcessLauncher::new(ProcessSettings {
+            folder: self.home.workers(),
+            program: env::current_exe().context("cannot find this program's own file")?,
+            args: vec!["worker".into(), self.home.root().into()],
+            current_dir: self.home.root().to_owned(),
+            env: env::vars_os().filter(|(name, _)| is_for_workers(name)).collect(),
+            api: Home::api_address(name),
+            remove_tree: lightsout_worker::remove_tree,
+        });
+        Ok(Ports {
+            store: self.store.clone(),
+            blobs: self.store.clone(),
+            trackers: vec![Arc::new(LocalTracker::new(self.store.clone()))],
+            forges: vec![Arc::new(LocalForge)],
+            sources: Vec::new(),
+            launcher: Arc::new(launcher),
+            models: self.models.clone(),
+            clock: Arc::new(SystemClock),
         })
     }
 
-    /// An orchestrator whose workers call the seat `name`.
-    pub(crate) fn orchestrator_at(&self, name: &str) -> Result<Orchestrator> {
-        wire(&self.home, &self.config, &self.store, &self.models, name.to_owned())
+    fn orchestrator(&self, name: &str, ports: Ports, redactor: Redactor) -> Arc<Orchestrator> {
+        let config = &self.config;
+        let settings = Settings {
+            name: name.to_owned(),
+            limits: config.limits(),
+            allowed_hosts: config.allowed_hosts(),
+            routes: config.routes(),
+            bots: config.bots.clone(),
+            redactor,
+        };
+        Arc::new(Orchestrator::new(ports, settings))
     }
-
-    /// Finds an issue by its key, in either case.
-    pub(crate) async fn status(&self, key: &IssueKey) -> Result<Status> {
-        for spelling in [key.clone(), key.as_str().to_uppercase().parse()?] {
-            if let Some(status) = self.orchestrator.status(&spelling).await? {
-                return Ok(status);
-            }
-        }
-        let home = self.home.root().display();
-        anyhow::bail!("there is no issue {key} in {home}; see `lightsout issue list`")
-    }
-
-    /// Catches up with what people have done in git since the factory last looked.
-    pub(crate) async fn refresh(&self, key: &IssueKey) -> Result<Status> {
-        let key = self.status(key).await?.issue.key;
-        for key in self.tracker.blockers_of(&key).await?.iter().chain([&key]) {
-            let issue = self.status(key).await?.issue;
-            let signals =
-                vec![Signal::PullRequest(issue.key.clone()), Signal::Ticket(issue.ticket.clone())];
-            self.orchestrator.receive(signals).await?;
-            self.orchestrator.settle(&scope_of(&issue)).await?;
-        }
-        self.status(&key).await
-    }
-}
-
-pub(crate) fn scope_of(issue: &Issue) -> Scope {
-    Scope::Issue(issue.key.clone(), issue.ticket.clone())
-}
-
-fn wire(
-    home: &Home,
-    config: &Config,
-    store: &Arc<Sqlite>,
-    models: &Arc<Catalog>,
-    name: String,
-) -> Result<Orchestrator> {
-    let launcher = ProcessLauncher::new(ProcessSettings {
-        folder: home.workers(),
-        program: env::current_exe().context("cannot find this program's own file")?,
-        args: vec!["worker".into(), home.root().into()],
-        current_dir: home.root().to_owned(),
-        env: env::vars_os().filter(|(name, _)| is_for_workers(name)).collect(),
-        api: Home::api_address(&name),
-        remove_tree: lightsout_worker::remove_tree,
-    });
-    let ports = Ports {
-        store: store.clone(),
-        blobs: store.clone(),
-        trackers: vec![Arc::new(LocalTracker::new(store.clone()))],
-        forges: vec![Arc::new(LocalForge)],
-        launcher: Arc::new(launcher),
-        models: models.clone(),
-        clock: Arc::new(SystemClock),
-    };
-    Ok(Orchestrator::new(
-        ports,
-        Settings { name, limits: config.limits(), allowed_hosts: config.allowed_hosts() },
-    ))
 }
 
 /// Workers get the variables that say where toolchains, certificates and proxies are, and no keys.
 fn is_for_workers(name: &OsString) -> bool {
-    const ENDINGS: [&str; 10] = [
-        "PATH",
-        "HOME",
-        "ROOT",
-        "PREFIX",
-        "_DIR",
-        "_PROXY",
-        "_CERT_FILE",
-        "_CAINFO",
-        "_TOOLCHAIN",
-        "_VERSION",
-    ];
+    const ENDINGS: &str =
+        "PATH HOME ROOT PREFIX _DIR _PROXY _CERT_FILE _CAINFO _TOOLCHAIN _VERSION";
     let name = name.to_string_lossy().to_uppercase();
-    ENDINGS.iter().any(|ending| name.ends_with(ending))
+    ENDINGS.split(' ').any(|ending| name.ends_with(ending))
 }

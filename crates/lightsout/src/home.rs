@@ -1,14 +1,20 @@
 //! `LIGHTSOUT_HOME`: the operator's settings and everything that the factory keeps.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use lightsout_core::Secret;
+use lightsout_orchestrator::new_secret;
 use tokio::net::UnixListener;
+
+/// The seat of `lightsout serve`. No issue can have this key.
+pub(crate) const SERVE: &str = "_serve";
 
 const STATE: &str = "state";
 const CACHE: &str = "cache";
@@ -23,6 +29,19 @@ pub(crate) struct Home {
 pub(crate) struct Seat {
     pub(crate) listener: UnixListener,
     pub(crate) lock: File,
+}
+
+/// A socket, under a path that is short enough however deep the home folder is.
+pub(crate) struct Socket {
+    pub(crate) path: PathBuf,
+    /// The path is good for as long as this is open.
+    pub(crate) folder: File,
+}
+
+impl Socket {
+    pub(crate) fn is_listening(&self) -> bool {
+        UnixStream::connect(&self.path).is_ok()
+    }
 }
 
 impl Home {
@@ -75,6 +94,32 @@ impl Home {
         format!("unix:{SOCKETS}/{}", socket_name(name))
     }
 
+    pub(crate) fn socket(&self, name: &str) -> Result<Socket> {
+        let folder = File::open(self.root.join(SOCKETS))?;
+        Ok(Socket {
+            path: format!("/proc/self/fd/{}/{}", folder.as_raw_fd(), socket_name(name)).into(),
+            folder,
+        })
+    }
+
+    /// The token for the API where the settings name none. It is made on first use.
+    pub(crate) fn api_token(&self) -> Result<Secret> {
+        let path = self.root.join(STATE).join("api-token");
+        if let Some(token) = fs::read_to_string(&path).ok().filter(|token| !token.trim().is_empty())
+        {
+            return Ok(Secret::new(token.trim()));
+        }
+        let token = new_secret()?;
+        File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(path)?
+            .write_all(token.expose().as_bytes())?;
+        Ok(token)
+    }
+
     /// `None` if another process has that seat.
     pub(crate) fn take_seat(&self, name: &str) -> Result<Option<Seat>> {
         let folder = self.root.join(SOCKETS);
@@ -83,14 +128,13 @@ impl Home {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
         }
-        let folder = File::open(folder)?;
-        let short_path = format!("/proc/self/fd/{}/{}", folder.as_raw_fd(), socket_name(name));
-        if let Err(error) = fs::remove_file(&short_path)
+        let socket = self.socket(name)?;
+        if let Err(error) = fs::remove_file(&socket.path)
             && error.kind() != ErrorKind::NotFound
         {
             return Err(error.into());
         }
-        let listener = UnixListener::bind(short_path).context("cannot listen for workers")?;
+        let listener = UnixListener::bind(&socket.path).context("cannot listen for workers")?;
         Ok(Some(Seat { listener, lock }))
     }
 }

@@ -4,29 +4,24 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use lightsout_adapters::local::{LocalTracker, NewTicket, Repository};
-use lightsout_core::{IssueKey, MAX_BRIEF_BYTES, Target};
-use lightsout_orchestrator::{Scope, Signal};
+use lightsout_adapters::local::Repository;
+use lightsout_core::MAX_BRIEF_BYTES;
+use lightsout_orchestrator::Status;
+use lightsout_web::desk::{Desk, NewIssue};
 
 use crate::cli::Filing;
-use crate::factory::Factory;
 use crate::view;
 
 const MAX_TITLE_CHARS: usize = 100;
 
 /// An issue that has been checked, and not stored yet.
 pub(super) struct Draft {
-    pub(super) ticket: NewTicket,
-    repository: Repository,
+    issue: NewIssue,
+    is_dirty: bool,
 }
 
 impl Draft {
-    pub(super) async fn new(
-        factory: &Factory,
-        folder: &Path,
-        text: &str,
-        filing: &Filing,
-    ) -> Result<Self> {
+    pub(super) async fn new(folder: &Path, text: &str, filing: Filing) -> Result<Self> {
         let (title, body) = split_title(text);
         let repository = Repository::containing(folder).await?;
         let root = repository.root();
@@ -36,38 +31,52 @@ impl Draft {
                 root.display()
             );
         };
-        let listed = factory.config.repos.iter().find(|repo| Path::new(&repo.url) == root);
-        let target = Target {
-            repo: root.to_string_lossy().into_owned(),
-            base: repository.current_branch().await?.unwrap_or_else(|| head.to_string()),
-            flow: filing.flow.map(Into::into).or(listed.map(|repo| repo.flow)).unwrap_or_default(),
-            auto_ready: filing.yes || listed.is_some_and(|repo| repo.auto_ready),
+        let (branch, origin, is_dirty, taken_keys) = tokio::join!(
+            repository.current_branch(),
+            repository.origin(),
+            repository.has_uncommitted_changes(),
+            repository.issues_with_traces(),
+        );
+        let issue = NewIssue {
+            title,
+            body,
+            repo: [root.to_string_lossy().into_owned()]
+                .into_iter()
+                .chain(origin.map(without_login))
+                .collect(),
+            base: branch?.unwrap_or_else(|| head.to_string()),
+            flow: filing.flow.map(Into::into),
+            auto_ready: filing.yes,
+            blocked_by: filing.blocked_by,
+            taken_keys: taken_keys?,
         };
-        let mut blocked_by = Vec::new();
-        for key in &filing.blocked_by {
-            blocked_by.push(factory.refresh(key).await?.issue.key);
-        }
-        Ok(Self { ticket: NewTicket { title, body, target, blocked_by }, repository })
+        Ok(Self { issue, is_dirty: is_dirty? })
     }
 
-    pub(super) async fn file(self, factory: &Factory) -> Result<IssueKey> {
-        let Self { ticket, repository } = self;
-        let (dirty, taken) = tokio::try_join!(
-            repository.has_uncommitted_changes(),
-            repository.issues_with_traces()
-        )?;
-        if dirty {
-            let base = view::plain(&ticket.target.base);
+    pub(super) fn repo(&self) -> &str {
+        &self.issue.repo[0]
+    }
+
+    pub(super) fn base(&self) -> &str {
+        &self.issue.base
+    }
+
+    pub(super) async fn file(self, desk: &dyn Desk) -> Result<Status> {
+        if self.is_dirty {
+            let base = view::plain(self.base());
             view::tell(&format!(
                 "note: you have uncommitted changes. The factory starts from the last commit of {base}, without them."
             ));
         }
-        let key = factory.tracker.file(ticket, &taken).await?;
-        let reference = LocalTracker::reference(&key);
-        factory.orchestrator.receive(vec![Signal::Ticket(reference.clone())]).await?;
-        factory.orchestrator.settle(&Scope::Issue(key.clone(), reference)).await?;
-        Ok(key)
+        Ok(desk.file(self.issue).await?)
     }
+}
+
+/// A remote's address may hold the user's own token.
+fn without_login(address: String) -> String {
+    let Ok(mut url) = url::Url::parse(&address) else { return address };
+    let _ = (url.set_username(""), url.set_password(None));
+    url.into()
 }
 
 /// The text of an argument, or of standard input where the argument is `-`.

@@ -1,18 +1,24 @@
 //! One file for each command.
 
+mod access;
 mod dead_letters;
 mod demo;
 mod filing;
 mod issue;
+mod login;
 mod person;
 mod run;
+mod serve;
 mod worker;
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::Command;
+use self::access::Access;
+use crate::cli::{Command, Login};
+use crate::config::process_env;
 use crate::factory::Factory;
+use crate::home::Home;
 use crate::view;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,16 +31,25 @@ pub(crate) enum Exit {
 }
 
 pub(crate) async fn dispatch(command: Command) -> Result<Exit> {
+    let factory = || Factory::open(Home::from_env()?, process_env());
     match command {
         Command::Demo => demo::demo().await,
-        Command::Run(args) => run::run(&Factory::from_env()?, args).await,
-        Command::Issue(command) => issue::issue(&Factory::from_env()?, command).await,
+        Command::Serve => serve::serve(&factory()?).await,
+        Command::Login(Login::Linear { redirect_uri }) => {
+            login::linear(&factory()?, &redirect_uri).await
+        }
+        Command::Run(args) => run::run(&Access::find()?, args).await,
+        Command::Issue(command) => {
+            Access::find()?.with_desk(async |desk| issue::issue(desk, command).await).await
+        }
         Command::Pause => {
             set_paused(true, "Paused. Running tasks will finish, and none will start.").await
         }
         Command::Resume => set_paused(false, "Resumed.").await,
         Command::DeadLetters { action, json } => {
-            dead_letters::dead_letters(&Factory::from_env()?, action, json).await
+            Access::find()?
+                .with_desk(async |desk| dead_letters::dead_letters(desk, action, json).await)
+                .await
         }
         Command::Worker { home, scratch } => worker::worker(&home, scratch).await,
         Command::ToolServer => unreachable!("the tool server runs without a runtime"),
@@ -42,21 +57,27 @@ pub(crate) async fn dispatch(command: Command) -> Result<Exit> {
 }
 
 async fn set_paused(paused: bool, done: &str) -> Result<Exit> {
-    Factory::from_env()?.orchestrator.set_paused(paused).await?;
+    Access::find()?.with_desk(async |desk| Ok(desk.set_paused(paused).await?)).await?;
     view::print(done);
     Ok(Exit::Success)
 }
 
-/// Listens from now on, and completes at Ctrl-C, a hang-up or a request to end.
-fn interruption() -> Result<impl Future<Output = ()>> {
+enum Interruption {
+    /// Or the terminal was closed.
+    CtrlC,
+    Terminated,
+}
+
+/// Listens from now on.
+fn interruption() -> Result<impl Future<Output = Interruption>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
+            _ = interrupt.recv() => Interruption::CtrlC,
+            _ = terminate.recv() => Interruption::Terminated,
+            _ = hang_up.recv() => Interruption::CtrlC,
         }
     })
 }

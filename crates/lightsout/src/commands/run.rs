@@ -1,20 +1,23 @@
-//! `lightsout run`: a whole factory for one issue, for as long as that issue has work.
+//! `lightsout run`: a whole factory for one issue, for as long as that issue has work. Where one is
+//! being served already, `run` hands the issue to that and follows it.
 
 use std::env;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use lightsout_adapters::local::LocalTracker;
 use lightsout_core::{Escalation, Hold, Instruction, Issue, IssueKey, Phase};
-use lightsout_orchestrator::{Orchestrator, Status};
-use tokio::time::timeout;
+use lightsout_orchestrator::{Orchestrator, Scope, Status};
+use lightsout_web::desk::{Caller, Desk, DeskError};
+use tokio::time::{sleep, timeout};
 
+use super::access::Access;
 use super::filing::{Draft, text_of};
 use super::person::Person;
 use super::worker::check_host;
 use super::{Exit, interruption};
 use crate::cli::Run;
-use crate::factory::{Factory, scope_of};
+use crate::factory::Factory;
 use crate::home::Seat;
 use crate::view::{self, Live};
 
@@ -24,39 +27,58 @@ const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the last worker gets to clear up after its result.
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) async fn run(factory: &Factory, args: Run) -> Result<Exit> {
+pub(super) async fn run(access: &Access, args: Run) -> Result<Exit> {
     let key = match (args.issue, args.text) {
-        (Some(key), _) => take_up(factory, &key, args.filing.yes).await?,
+        (Some(key), _) => {
+            access.with_desk(async |desk| take_up(desk, &key, args.filing.yes).await).await?
+        }
         (None, text) => {
-            let text = text_of(text.unwrap_or_default())?;
-            let draft = Draft::new(factory, &env::current_dir()?, &text, &args.filing).await?;
-            // A missing key, role or sandbox is refused before there is an issue to clean up.
-            factory.orchestrator.read_base(&draft.ticket.target).await?;
-            check_host(&factory.home).await?;
-            draft.file(factory).await?
+            let draft =
+                Draft::new(&env::current_dir()?, &text_of(text.unwrap_or_default())?, args.filing)
+                    .await?;
+            if let Access::Direct(factory) = access {
+                check_first(factory, &draft).await?;
+            }
+            access.with_desk(async |desk| draft.file(desk).await).await?.issue.key
         }
     };
-    let (status, exit) = carry(factory, &key, &Person::detect()).await?;
-    if exit == Exit::Interrupted {
-        view::tell("\nInterrupted. No worker is left running, and the issue is kept.");
+    let (person, interrupted) = (Person::detect(), "\nInterrupted.");
+    let (status, exit) = match access {
+        Access::Direct(factory) => carry(factory, &key, &person).await?,
+        Access::Served { desk, .. } => follow(desk, &key, &person).await?,
+    };
+    match (exit, access) {
+        (Exit::Interrupted, Access::Direct(_)) => {
+            view::tell(&format!("{interrupted} No worker is left running, and the issue is kept."))
+        }
+        (Exit::Interrupted, Access::Served { .. }) => view::tell(&format!(
+            "{interrupted} The factory goes on; `lightsout issue cancel {key}` stops it."
+        )),
+        _ => {}
     }
     view::conclude(&status, args.json, matches!(exit, Exit::Failed | Exit::Usage));
     Ok(exit)
 }
 
+/// Refuses a missing key, role or sandbox before there is an issue to clean up.
+async fn check_first(factory: &Factory, draft: &Draft) -> Result<()> {
+    factory.command_desk()?.orchestrator.read_base(draft.repo(), draft.base()).await?;
+    check_host(&factory.home).await
+}
+
 /// Readies an existing issue to go on.
-async fn take_up(factory: &Factory, key: &IssueKey, yes: bool) -> Result<IssueKey> {
-    let Issue { key, phase, .. } = factory.refresh(key).await?.issue;
+async fn take_up(desk: &dyn Desk, key: &IssueKey, yes: bool) -> Result<IssueKey> {
+    let Issue { key, phase, .. } = desk.refresh(key).await?.issue;
     // Neither of these was the work's fault, so running again is all the retry that they need.
     if matches!(
         phase,
         Phase::Escalated { reason: Escalation::BrokenSetup { .. }, .. }
             | Phase::Queued { outage: Some(_), .. }
     ) {
-        let _ = factory.orchestrator.instruct(&key, Instruction::Retry).await?;
+        desk.instruct(&key, Instruction::Retry).await?;
     }
-    if yes {
-        let _ = factory.orchestrator.instruct(&key, Instruction::Ready).await?;
+    if yes && !phase.is_over() {
+        desk.instruct(&key, Instruction::Ready).await?;
     }
     Ok(key)
 }
@@ -72,62 +94,77 @@ pub(super) async fn carry(
         (factory.home.take_seat(key.as_str())?).with_context(|| {
             format!("another `lightsout run` is working on {key}; see `lightsout issue show {key}`")
         })?;
-    let orchestrator = Arc::new(factory.orchestrator_at(key.as_str())?);
-    let issue = factory.status(key).await?.issue;
-    let scope = scope_of(&issue);
-    let mut live = Live::start(&orchestrator, &issue).await?;
+    let orchestrator = factory.local_orchestrator(key.as_str())?;
+    let desk = factory.desk(&orchestrator, Caller::SameMachine);
+    let issue = desk.status(key).await?.issue;
+    ensure!(
+        LocalTracker::is_wholly_local(&issue),
+        "{key} needs its tracker or forge; start `lightsout serve`"
+    );
+    let scope = Scope::of(&issue);
 
-    let api = axum::serve(listener, lightsout_web::task_routes(orchestrator.clone()));
-    let api = tokio::spawn(api.into_future());
-    let ending = tokio::select! {
-        rested = watch(&orchestrator, key, &mut live, person) => rested.map(Some),
-        error = orchestrator.drive(&scope, SWEEP_INTERVAL) => Err(anyhow!(error)),
-        () = interrupted => Ok(None),
+    let api = tokio::spawn(
+        axum::serve(listener, lightsout_web::task_routes(orchestrator.clone())).into_future(),
+    );
+    let mut changes = orchestrator.changes();
+    let watching = async {
+        let pause = async || drop(timeout(REDRAW_INTERVAL, changes.changed()).await);
+        let exit = watch(&desk, key, person, pause).await?;
+        let _ = timeout(CLEAN_UP_PATIENCE, last_worker_gone(&orchestrator, key)).await;
+        Ok(exit)
     };
-    drop(live);
+    let ending = tokio::select! {
+        rested = watching => rested,
+        error = orchestrator.drive(&scope, SWEEP_INTERVAL) => Err(anyhow!(error)),
+        _ = interrupted => Ok(Exit::Interrupted),
+    };
 
     // However this ended, no worker may go on spending money with nobody watching.
-    let issue = factory.status(key).await?.issue;
+    let issue = desk.status(key).await?.issue;
     for task in issue.live_tasks() {
         orchestrator.dismiss(&issue.attempt_of(task)).await?;
     }
     api.abort();
     orchestrator.settle(&scope).await?;
-    Ok((factory.status(key).await?, ending?.unwrap_or(Exit::Interrupted)))
+    Ok((desk.status(key).await?, ending?))
 }
 
-async fn watch(
-    orchestrator: &Orchestrator,
-    key: &IssueKey,
-    live: &mut Live,
-    person: &Person,
-) -> Result<Exit> {
+async fn last_worker_gone(orchestrator: &Orchestrator, key: &IssueKey) {
     let mut changes = orchestrator.changes();
+    while orchestrator.has_worker(key).await == Ok(true) {
+        let _ = changes.changed().await;
+    }
+}
+
+async fn follow(desk: &dyn Desk, key: &IssueKey, person: &Person) -> Result<(Status, Exit)> {
+    let exit = tokio::select! {
+        rested = watch(desk, key, person, async || sleep(SWEEP_INTERVAL).await) => rested?,
+        _ = interruption()? => Exit::Interrupted,
+    };
+    Ok((desk.status(key).await?, exit))
+}
+
+/// Shows progress, and consults the person, until the issue can get no further.
+async fn watch(
+    desk: &dyn Desk,
+    key: &IssueKey,
+    person: &Person,
+    mut pause: impl AsyncFnMut(),
+) -> Result<Exit> {
+    let mut live = Live::start(desk, key).await?;
     loop {
-        changes.mark_unchanged();
-        let status = orchestrator.status(key).await?.context("the issue is gone from the store")?;
-        live.update(orchestrator, &status).await?;
+        let status = desk.status(key).await?;
+        live.update(desk, &status).await?;
         let Some(exit) = resting_exit(&status) else {
-            let _ = timeout(REDRAW_INTERVAL, changes.changed()).await;
+            pause().await;
             continue;
         };
 
         live.hide();
-        match person.consult(&status.issue).await {
-            Some(instruction) => {
-                if let Err(ignored) = orchestrator.instruct(key, instruction).await? {
-                    view::tell(&format!("Not taken: {ignored}."));
-                }
-            }
-            None => {
-                let _ = timeout(CLEAN_UP_PATIENCE, async {
-                    while orchestrator.has_worker(key).await == Ok(true) {
-                        let _ = changes.changed().await;
-                    }
-                })
-                .await;
-                return Ok(exit);
-            }
+        let Some(instruction) = person.consult(&status.issue).await else { return Ok(exit) };
+        match desk.instruct(key, instruction).await {
+            Err(DeskError::Refused(why)) => view::tell(&format!("Not taken: {why}.")),
+            taken => drop(taken?),
         }
     }
 }
@@ -140,14 +177,18 @@ fn resting_exit(Status { issue, hold, .. }: &Status) -> Option<Exit> {
     match (&issue.phase, hold) {
         (Phase::Ready { .. } | Phase::Merged, _) => Some(Exit::Success),
         (Phase::Escalated { reason: Escalation::BrokenSetup { .. }, .. }, _) => Some(Exit::Usage),
-        (Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed, _) => {
+        (Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed { .. }, _) => {
             Some(Exit::Failed)
         }
         (Phase::Queued { .. }, Some(Hold::Outage { .. })) => Some(Exit::Failed),
         (Phase::Queued { .. }, Some(Hold::Paused | Hold::DayCapReached)) => Some(Exit::Waiting),
-        (Phase::Blocked { .. } | Phase::AwaitingAnswer { .. } | Phase::AwaitingReady, _) => {
-            Some(Exit::Waiting)
-        }
+        (
+            Phase::AwaitingRepository
+            | Phase::Blocked { .. }
+            | Phase::AwaitingAnswer { .. }
+            | Phase::AwaitingReady,
+            _,
+        ) => Some(Exit::Waiting),
         (
             Phase::New | Phase::Queued { .. } | Phase::Working { .. } | Phase::AwaitingCi { .. },
             _,

@@ -16,7 +16,7 @@ pub(super) async fn worker(home: &Path, scratch_dir: PathBuf) -> Result<Exit> {
     let settings = settings(&Home::at(home)?, scratch_dir)?;
     tokio::select! {
         finished = lightsout_worker::run(launch, settings) => Ok(finished.map(|()| Exit::Success)?),
-        () = interrupted => Ok(Exit::Interrupted),
+        _ = interrupted => Ok(Exit::Interrupted),
     }
 }
 

@@ -1,14 +1,16 @@
 //! `lightsout.toml`, the operator's settings. Every key is optional.
 
 mod models;
-mod secret;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use lightsout_core::settings::{decode, parse_toml};
+use lightsout_adapters::secret::{Env, SecretSource};
+use lightsout_adapters::{ListedRepo, gitea, github, linear};
+use lightsout_core::routing::Route;
+use lightsout_core::settings::{NonBlank, decode, parse_toml};
 use lightsout_core::{Flow, Limits, Span, Usd};
 use lightsout_worker::HostRule;
 use serde::Deserialize;
@@ -16,9 +18,9 @@ use serde::Deserialize;
 pub(crate) use self::models::Catalog;
 use self::models::{ModelFacts, ProviderSettings};
 
-/// The process's environment, or a stand-in for it. Blank values count as unset.
-pub(crate) type Env = BTreeMap<String, String>;
+const DEFAULT_LISTEN: &str = "127.0.0.1:8420";
 
+/// Blank values count as unset.
 pub(crate) fn process_env() -> Env {
     let pairs = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
@@ -32,16 +34,24 @@ pub(crate) fn process_env() -> Env {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     /// The model behind every alias that `models` leaves out.
-    model: Option<String>,
+    model: Option<NonBlank>,
     /// Aliases that roles use, and the models that they stand for.
-    models: BTreeMap<String, String>,
+    models: BTreeMap<String, NonBlank>,
     prices: BTreeMap<String, ModelFacts>,
     anthropic: ProviderSettings,
     openai: ProviderSettings,
     limits: LimitSettings,
     network: NetworkSettings,
     #[serde(rename = "repo")]
-    pub(crate) repos: Vec<RepoEntry>,
+    repos: Vec<RepoEntry>,
+
+    listen: Option<String>,
+    pub(crate) api_token: Option<SecretSource>,
+    /// The bots whose review comments are heard.
+    pub(crate) bots: Vec<String>,
+    pub(crate) linear: Option<linear::Config>,
+    pub(crate) github: Option<github::Config>,
+    pub(crate) gitea: Option<gitea::Config>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,12 +103,20 @@ impl TryFrom<String> for AllowedHost {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct RepoEntry {
-    pub(crate) url: String,
+struct RepoEntry {
+    url: String,
+    base: Option<String>,
+    key: Option<String>,
     #[serde(default)]
-    pub(crate) flow: Flow,
+    flow: Flow,
     #[serde(default)]
-    pub(crate) auto_ready: bool,
+    auto_ready: bool,
+    #[serde(default)]
+    labels: Vec<String>,
+    #[serde(default)]
+    projects: Vec<String>,
+    #[serde(default)]
+    teams: Vec<String>,
 }
 
 impl Config {
@@ -128,6 +146,37 @@ impl Config {
             time_per_task: set.time_per_task.map_or(default.time_per_task, |span| span.0),
             time_for_ci: set.time_for_ci.map_or(default.time_for_ci, |span| span.0),
         }
+    }
+
+    pub(crate) fn listen(&self) -> &str {
+        self.listen.as_deref().unwrap_or(DEFAULT_LISTEN)
+    }
+
+    pub(crate) fn routes(&self) -> Vec<Route> {
+        let mut routes: Vec<Route> = Vec::new();
+        for entry in &self.repos {
+            // Slots are counted by this name, so a repository that is listed twice keeps its first.
+            let first = routes.iter().find(|route| route.is_at(&entry.url));
+            routes.push(Route {
+                repo: first.map_or(entry.url.trim(), |route| &route.repo).to_owned(),
+                base: entry.base.clone(),
+                flow: entry.flow,
+                auto_ready: entry.auto_ready,
+                labels: entry.labels.clone(),
+                projects: entry.projects.clone(),
+                teams: entry.teams.clone(),
+            });
+        }
+        routes
+    }
+
+    pub(crate) fn listed_repos(&self) -> Vec<ListedRepo> {
+        let mut keys: BTreeMap<String, Option<String>> = BTreeMap::new();
+        for (route, entry) in self.routes().into_iter().zip(&self.repos) {
+            let key = keys.entry(route.repo).or_default();
+            *key = key.take().or(entry.key.clone());
+        }
+        keys.into_iter().map(|(url, key)| ListedRepo { url, key }).collect()
     }
 
     pub(crate) fn allowed_hosts(&self) -> Vec<String> {

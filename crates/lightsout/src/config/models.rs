@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use lightsout_adapters::secret::{Env, SecretSource};
 use lightsout_core::{Model, Price, Secret, Usd, Wire};
 use lightsout_orchestrator::ports::{Models, PortError, PortResult};
 use serde::Deserialize;
 
-use super::secret::SecretSource;
-use super::{Config, Env};
+use super::Config;
 
 const MODEL_VARIABLE: &str = "LIGHTSOUT_MODEL";
 
@@ -124,11 +124,25 @@ impl Catalog {
                 &config.openai,
                 env,
             ),
-            model: env.get(MODEL_VARIABLE).or(config.model.as_ref()).cloned(),
-            aliases: config.models.clone(),
+            model: env.get(MODEL_VARIABLE).or(config.model.as_ref().map(|model| &model.0)).cloned(),
+            aliases: config
+                .models
+                .iter()
+                .map(|(alias, id)| (alias.clone(), id.0.clone()))
+                .collect(),
             prices: config.prices.clone(),
             env: env.clone(),
         }
+    }
+
+    /// The keys that are known without running anyone's command.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Secret> {
+        [&self.anthropic, &self.openai].into_iter().filter_map(|provider| {
+            match provider.key_source {
+                SecretSource::Command(_) => provider.key.get().cloned(),
+                _ => provider.key(&self.env).ok()?,
+            }
+        })
     }
 
     fn id_for<'a>(&'a self, name: &'a str) -> PortResult<&'a str> {

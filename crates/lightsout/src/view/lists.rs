@@ -44,6 +44,7 @@ fn purpose(work: &Work) -> String {
         Work::Signal(Signal::Ticket(ticket)) => {
             format!("read {} from the {} tracker", ticket.id, ticket.tracker)
         }
+        Work::Signal(Signal::Repository { repo, .. }) => format!("follow a change in {repo}"),
         Work::Signal(Signal::PullRequest(issue))
         | Work::Command { issue, command: Command::CheckPullRequest, .. } => {
             format!("check the pull request of {issue}")
@@ -55,6 +56,8 @@ fn purpose(work: &Work) -> String {
                 format!("publish the pull request of {issue}")
             }
             Command::RerunCi { .. } => format!("rerun CI for {issue}"),
+            Command::PostReview(_) => format!("post the review of {issue}"),
+            Command::Reply { .. } => format!("reply on the pull request of {issue}"),
             Command::ShowStatus => format!("update the status of {issue}"),
             Command::Announce(_) => format!("comment on {issue}"),
         },

@@ -8,8 +8,9 @@ use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use lightsout_core::protocol::{Activity, LogEntry, Stage};
 use lightsout_core::role::Step;
-use lightsout_core::{Event, Issue, IssueKey, Phase};
-use lightsout_orchestrator::{Orchestrator, Status};
+use lightsout_core::{Event, IssueKey, Phase};
+use lightsout_orchestrator::Status;
+use lightsout_web::desk::Desk;
 
 use super::story::sentence;
 use super::summary::reason;
@@ -29,7 +30,8 @@ pub(crate) struct Live {
 
 impl Live {
     /// Begins at the present: what earlier runs of the issue did is not shown again.
-    pub(crate) async fn start(orchestrator: &Orchestrator, issue: &Issue) -> Result<Self> {
+    pub(crate) async fn start(desk: &dyn Desk, key: &IssueKey) -> Result<Self> {
+        let issue = desk.status(key).await?.issue;
         tell(&format!(
             "{} {}",
             style(&issue.key).for_stderr().bold(),
@@ -37,36 +39,32 @@ impl Live {
         ));
         let mut live = Self {
             spinner: None,
-            events_seen: orchestrator.history(&issue.key, 0).await?.len() as u64,
+            events_seen: desk.history(&issue.key, 0).await?.len() as u64,
             log_cursor: String::new(),
             stage: Stage::Launch,
             doing: String::new(),
             waiting_for: None,
         };
-        while let Some(last) = orchestrator.logs(&issue.key, &live.log_cursor).await?.pop() {
+        while let Some(last) = desk.logs(&issue.key, &live.log_cursor).await?.pop() {
             live.log_cursor = last.cursor;
         }
         Ok(live)
     }
 
-    pub(crate) async fn update(
-        &mut self,
-        orchestrator: &Orchestrator,
-        status: &Status,
-    ) -> Result<()> {
-        self.show_milestones(orchestrator, &status.issue.key).await?;
+    pub(crate) async fn update(&mut self, desk: &dyn Desk, status: &Status) -> Result<()> {
+        self.show_milestones(desk, &status.issue.key).await?;
         self.show_moment(status);
         Ok(())
     }
 
-    async fn show_milestones(&mut self, orchestrator: &Orchestrator, key: &IssueKey) -> Result<()> {
-        let history = orchestrator.history(key, self.events_seen).await?;
-        let batches = orchestrator.logs(key, &self.log_cursor).await?;
+    async fn show_milestones(&mut self, desk: &dyn Desk, key: &IssueKey) -> Result<()> {
+        let history = desk.history(key, self.events_seen).await?;
+        let batches = desk.logs(key, &self.log_cursor).await?;
         if history.is_empty() && batches.is_empty() {
             return Ok(());
         }
         // Read last, so that it knows every task of which those two speak.
-        let Some(issue) = &orchestrator.issue(key).await? else { return Ok(()) };
+        let issue = &desk.status(key).await?.issue;
 
         // A task's log comes before its result, even within one millisecond.
         let mut lines = Vec::new();

@@ -16,7 +16,15 @@ pub(super) fn sentence(issue: &Issue, event: &Event) -> Option<String> {
         task.map(|task| task.role.to_string()).unwrap_or_default()
     };
     Some(match event {
-        Event::HandedOver { .. } => "handed over".to_owned(),
+        Event::HandedOver(_) => "handed over".to_owned(),
+        Event::Withdrawn => "withdrawn in the tracker".to_owned(),
+        Event::Routed(target) => format!("routed to {}", quote(&target.repo)),
+        Event::Attached(_) => "the attachments changed".to_owned(),
+        Event::Commented(remark) => {
+            format!("{} wrote: {}", quote(&remark.author), quote(&remark.text))
+        }
+        Event::Conflicted { base, .. } => format!("it conflicts with the base at {}", base.short()),
+        Event::Reopened => "the pull request was reopened".to_owned(),
         Event::Edited { .. } => "the description changed".to_owned(),
         Event::BlockersChanged { open } if open.is_empty() => "no longer blocked".to_owned(),
         Event::BlockersChanged { open } => {
@@ -82,6 +90,10 @@ fn result(outcome: &Outcome) -> String {
                 (None, None) => format!("approves: {}", output.summary),
             }
         }
+        Outcome::CaughtUp { .. } => {
+            "caught up with the branch and its base, and the checks hold".to_owned()
+        }
+        Outcome::Triaged(verdict) => format!("chose to {}: {}", verdict.action, verdict.reason),
         Outcome::Failed(failure) => format!("failed at {failure}"),
     }
 }

@@ -14,6 +14,7 @@ const MARGIN: usize = LABEL_WIDTH + 2;
 pub(crate) fn headline(Status { issue, .. }: &Status) -> String {
     let state = match &issue.phase {
         Phase::New | Phase::Queued { .. } => style("is queued".to_owned()),
+        Phase::AwaitingRepository => style("is waiting for its repository".to_owned()).yellow(),
         Phase::Blocked { .. } => style("is blocked".to_owned()).yellow(),
         Phase::Working { order } => style(format!("is with {}", order.role)),
         Phase::AwaitingAnswer { .. } => style("is waiting for an answer".to_owned()).yellow(),
@@ -23,7 +24,7 @@ pub(crate) fn headline(Status { issue, .. }: &Status) -> String {
         Phase::Escalated { .. } => style("needs a person".to_owned()).red(),
         Phase::Cancelled { .. } => style("is cancelled".to_owned()),
         Phase::Merged => style("is merged".to_owned()).green(),
-        Phase::Closed => style("is closed".to_owned()),
+        Phase::Closed { .. } => style("is closed".to_owned()),
     };
     format!("{} {}: {}", style(&issue.key).bold(), state.bold(), one_line(&issue.brief.title, 200))
 }
@@ -50,7 +51,14 @@ pub(crate) fn next_step(Status { issue, hold, .. }: &Status) -> String {
     let run = format!("lightsout run --issue {key}");
     let step = match &issue.phase {
         Phase::Merged => return "Nothing is left to do.".to_owned(),
-        Phase::Ready { .. } => format!("git merge {}", key.branch()),
+        Phase::Ready { .. } => match issue.pull_request.as_ref().and_then(|pull| pull.url.as_ref())
+        {
+            Some(url) => format!("read and merge {}", plain(url)),
+            None => format!("git merge {}", key.branch()),
+        },
+        Phase::AwaitingRepository => {
+            format!("in the tracker, name one of {}", plain(&issue.repo_choices.join(", ")))
+        }
         Phase::Working { .. } => format!("lightsout issue logs {key}"),
         Phase::AwaitingReady => {
             format!("read the spec with `lightsout issue show {key}`, then `{run} --yes`")
@@ -63,7 +71,7 @@ pub(crate) fn next_step(Status { issue, hold, .. }: &Status) -> String {
         Phase::Escalated { reason: Escalation::BrokenSetup { .. }, .. } => {
             format!("mend that, then `{run}`")
         }
-        Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed => {
+        Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed { .. } => {
             format!("lightsout issue retry {key} && {run}")
         }
         Phase::New

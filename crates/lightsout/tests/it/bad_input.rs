@@ -134,7 +134,7 @@ fn an_issue_that_is_oversized_or_empty() {
 #[test]
 fn an_issue_that_does_not_exist() {
     let machine = machine();
-    assert_snapshot!(refusal(&machine, &["run", "--issue", "LO-7"]), @"error: there is no issue LO-7 in /factory; see `lightsout issue list`");
+    assert_snapshot!(refusal(&machine, &["run", "--issue", "LO-7"]), @"error: there is no issue LO-7; see `lightsout issue list`");
     assert!(refusal(&machine, &["run", "--blocked-by", "LO-7", ISSUE]).contains("no issue LO-7"));
 }
 

@@ -5,6 +5,7 @@ mod confinement;
 mod flows;
 mod projects;
 mod repositories;
+mod serve;
 mod steering;
 mod terminal;
 

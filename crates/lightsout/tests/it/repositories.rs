@@ -7,7 +7,7 @@ use lightsout_testkit::cli::Machine;
 use lightsout_testkit::cli::greeter::{self, ISSUE, SCRIPT, SETTINGS, SOLUTION};
 use lightsout_testkit::model::Reply;
 
-use crate::{QUICK_RUN, build_quickly, each, machine};
+use crate::{CARRY_ON, QUICK_RUN, build_quickly, each, machine};
 
 #[test]
 fn a_dirty_working_tree_stays_as_it_was_for_whoever_runs_the_tests() {
@@ -145,4 +145,34 @@ fn settings_saved_on_windows_are_read() {
     greeter::build(&machine);
 
     machine.lightsout(QUICK_RUN).exits(0).says("windows passed").says("on claude-opus-5-5");
+}
+
+#[test]
+fn a_push_that_git_would_refuse_is_refused_before_any_model_is_paid() {
+    let machine = machine();
+    machine.git(&["branch", "factory"]);
+    machine.lightsout(&["run", ISSUE]).exits(2).says("git branch -m factory");
+    machine.git(&["branch", "-m", "factory", "mine"]);
+    greeter::specify(&machine);
+    machine.lightsout(CARRY_ON).exits(3);
+
+    let requests = machine.model.requests().len();
+    machine.git(&["switch", "factory/LO-1"]);
+    machine.lightsout(&["run", "--issue", "LO-1", "--yes"]).exits(2).says("is checked out");
+    assert_eq!(machine.model.requests().len(), requests);
+}
+
+#[test]
+fn a_partial_clone_is_named_and_its_remedy_works() {
+    let mut machine = machine();
+    machine.commit(&[(SCRIPT, "echo Hello, \"$1\"\n")]);
+    machine.git(&["config", "uploadpack.allowFilter", "true"]);
+    let origin = format!("file://{}", machine.folder.display());
+    machine.git(&["clone", "--filter=blob:none", &origin, "../partial"]);
+    machine.folder = machine.path("partial");
+    machine.lightsout(QUICK_RUN).exits(2).says("git fetch --refetch --no-filter");
+
+    machine.git(&["fetch", "--refetch", "--no-filter"]);
+    greeter::build(&machine);
+    machine.lightsout(CARRY_ON).exits(0);
 }

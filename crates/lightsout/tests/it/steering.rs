@@ -171,7 +171,7 @@ fn a_dead_letter_is_replayed_once_its_cause_is_mended() {
 
     assert_eq!(machine.issue("LO-1")["phase"], "ready");
     assert_snapshot!(machine.lightsout(&["dead-letters"]).exits(0).screen(), @"
-    signal-093c7b98a2  [time]  check the pull request of LO-1
+    signal-1f6763ea49  [time]  check the pull request of LO-1
         git failed in /project: fatal: cannot change to '/project': No such file or directory
 
     Once the cause is mended: lightsout dead-letters replay

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
+use lightsout_adapters::secret::Env;
 
 use self::recording::Recording;
 use super::filing::Draft;
@@ -14,7 +15,6 @@ use super::person::Person;
 use super::worker::check_host;
 use super::{Exit, run};
 use crate::cli::Filing;
-use crate::config::Env;
 use crate::factory::Factory;
 use crate::home::Home;
 use crate::view;
@@ -37,13 +37,13 @@ pub(super) async fn demo() -> Result<Exit> {
         ("ANTHROPIC_BASE_URL".to_owned(), recording.serve().await?),
         ("ANTHROPIC_API_KEY".to_owned(), "recorded".to_owned()),
     ]);
-    let factory = Factory::open(Home::at(home.path())?, &env)?;
+    let factory = Factory::open(Home::at(home.path())?, env)?;
     check_host(&factory.home).await?;
 
     let project = tempfile::Builder::new().prefix("lightsout-demo-").tempdir()?.keep();
     create_project(&project)?;
-    let key =
-        Draft::new(&factory, &project, &issue, &Filing::default()).await?.file(&factory).await?;
+    let draft = Draft::new(&project, &issue, Filing::default()).await?;
+    let key = draft.file(&factory.command_desk()?).await?.issue.key;
     let (status, exit) = run::carry(&factory, &key, &Person::Recorded { answer }).await?;
     view::print(&format!("\n{}", view::summary(&status)));
     if exit == Exit::Success {

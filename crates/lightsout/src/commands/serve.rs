@@ -1,0 +1,122 @@
+//! `lightsout serve`: the factory for a team, for as long as it is left running.
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::serve::{Listener, ListenerExt};
+use lightsout_orchestrator::ports::Models;
+use lightsout_orchestrator::{Orchestrator, Scope};
+use lightsout_web::desk::Caller;
+use lightsout_web::{api_routes, public_routes, requiring_token, task_routes};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::{error, info, warn};
+
+use super::worker::check_host;
+use super::{Exit, Interruption, interruption};
+use crate::factory::Factory;
+use crate::home::{SERVE, Seat};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
+/// How long to leave a store or launcher that has failed before trying it again.
+const RECOVERY_WAIT: Duration = Duration::from_secs(2);
+/// How long requests that are under way get to finish at shutdown.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) async fn serve(factory: &Factory) -> Result<Exit> {
+    let interrupted = interruption()?;
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        .init();
+
+    let Seat { listener: socket, lock: _lock } =
+        (factory.home.take_seat(SERVE)?).with_context(|| {
+            format!("another `lightsout serve` is using {}", factory.home.root().display())
+        })?;
+    // Before the orchestrator is made, so that a key from a file or command is known to redaction.
+    if let Err(cause) = factory.models().resolve("sonnet") {
+        warn!("no task can run: {cause}");
+    }
+    let orchestrator = factory.full_orchestrator(SERVE)?;
+    let token = match &factory.config.api_token {
+        Some(source) => factory.surroundings().secret("api_token", source)?,
+        None => factory.home.api_token()?,
+    };
+    let address = factory.config.listen();
+    let port = (TcpListener::bind(address).await).with_context(|| {
+        format!("cannot listen on {address}; change `listen` in lightsout.toml")
+    })?;
+    info!("listening on http://{}", port.local_addr()?);
+
+    let api = |caller| api_routes(Arc::new(factory.desk(&orchestrator, caller)));
+    let (mut servers, closing) = (JoinSet::new(), watch::Sender::new(()));
+    let for_network =
+        public_routes(orchestrator.clone()).merge(requiring_token(api(Caller::Network), &token));
+    servers.spawn(answer(
+        port.tap_io(|stream| drop(stream.set_nodelay(true))),
+        for_network,
+        closing.subscribe(),
+    ));
+    servers.spawn(answer(
+        socket,
+        task_routes(orchestrator.clone()).merge(api(Caller::SameMachine)),
+        closing.subscribe(),
+    ));
+
+    let working = async {
+        let checking = async {
+            check_host(&factory.home)
+                .await
+                .unwrap_or_else(|cause| warn!("no task can run: {cause:#}"))
+        };
+        tokio::join!(keep_driving(&orchestrator), checking).0
+    };
+    let interruption = tokio::select! {
+        never = working => never,
+        interruption = interrupted => interruption,
+    };
+
+    let slots = orchestrator.floor().await?.slots;
+    match interruption {
+        Interruption::CtrlC => {
+            info!(
+                tasks = slots.len(),
+                "shutting down; running tasks are stopped, and go on at the next start"
+            );
+            for slot in slots {
+                orchestrator.dismiss(&slot.attempt).await?;
+            }
+        }
+        // Likely a restart or an upgrade.
+        Interruption::Terminated => info!(
+            tasks = slots.len(),
+            "shutting down; running tasks go on, and report at the next start"
+        ),
+    }
+    drop(closing);
+    let _ = timeout(DRAIN_PATIENCE, servers.join_all()).await;
+    Ok(Exit::Success)
+}
+
+async fn answer<L>(listener: L, routes: Router, mut closing: watch::Receiver<()>) -> io::Result<()>
+where
+    L: Listener<Addr: std::fmt::Debug>,
+{
+    axum::serve(listener, routes)
+        .with_graceful_shutdown(async move { drop(closing.changed().await) })
+        .await
+}
+
+async fn keep_driving<Never>(orchestrator: &Orchestrator) -> Never {
+    loop {
+        error!("work is held up: {}", orchestrator.drive(&Scope::All, SWEEP_INTERVAL).await);
+        sleep(RECOVERY_WAIT).await;
+    }
+}

@@ -1,0 +1,110 @@
+//! `lightsout serve` by itself: its API, its door, and stopping and starting it.
+
+use std::fs;
+
+use lightsout_testkit::cli::{Machine, greeter};
+use rustix::process::Signal;
+
+use crate::{QUICK_RUN, each, machine};
+
+const FILE_QUICKLY: &[&str] = &["issue", "new", "--flow", "quick", greeter::ISSUE];
+
+fn server(settings: &str) -> Machine {
+    let machine = machine();
+    machine.configure(&format!("listen = '127.0.0.1:0'\n{settings}"));
+    machine
+}
+
+fn is_in(machine: &Machine, phase: &str) -> bool {
+    machine.issue("LO-1")["phase"] == phase
+}
+
+#[test]
+fn commands_on_the_same_machine_go_through_the_running_factory() {
+    let machine = server("");
+    let mut serving = machine.serve();
+    assert_eq!(serving.request("GET /healthz", &[], b""), (200, "ok\n".to_owned()));
+
+    machine.spec_asks(greeter::QUESTION);
+    machine.lightsout(&["issue", "new", greeter::ISSUE]).exits(0);
+    serving.process.wait_until("a question", || is_in(&machine, "awaiting_answer"));
+
+    greeter::specify(&machine);
+    greeter::build(&machine);
+    machine.lightsout(&["issue", "answer", "LO-1", greeter::ANSWER]).exits(0);
+    machine.lightsout(&["run", "--issue", "LO-1", "--yes"]).exits(0).says("is reviewed and ready");
+    machine.lightsout(&["issue", "logs", "LO-1"]).exits(0).says(greeter::ANSWER);
+    machine.lightsout(&["serve"]).exits(2).says("another `lightsout serve`");
+}
+
+#[test]
+fn the_api_needs_its_token_and_builds_only_in_listed_repositories() {
+    let (factory, mut laptop) = (server(""), machine());
+    factory.configure(&format!("listen = '127.0.0.1:0'\n[[repo]]\nurl = {:?}", factory.folder));
+    let serving = factory.serve();
+    laptop.set("LIGHTSOUT_URL", &serving.url);
+    laptop.lightsout(&["issue", "list"]).exits(2).says("set LIGHTSOUT_TOKEN");
+    laptop.set("LIGHTSOUT_TOKEN", "a-guess");
+    laptop.lightsout(&["pause"]).exits(2).says("missing or wrong");
+    assert_eq!(serving.request("POST /tasks/claim", &[], b"{}").0, 404);
+
+    laptop.set(
+        "LIGHTSOUT_TOKEN",
+        fs::read_to_string(factory.path("factory/state/api-token")).unwrap(),
+    );
+    laptop.lightsout(QUICK_RUN).exits(2).says("is not on the factory's list");
+    laptop.git(&["remote", "add", "origin", factory.folder.to_str().unwrap()]);
+    greeter::build(&factory);
+    laptop.lightsout(QUICK_RUN).exits(0);
+    assert_eq!(factory.delivered("LO-1", greeter::SCRIPT), greeter::SOLUTION);
+    assert_eq!(each(&laptop.lightsout(&["issue", "list", "--json"]).json(), "phase"), "ready");
+}
+
+#[test]
+fn a_worker_outlives_a_restart_and_delivers_afterwards() {
+    let machine = server("");
+    let (plan, mut serving) = (machine.implementer_stalls(), machine.serve());
+    machine.lightsout(FILE_QUICKLY).exits(0);
+    serving.process.wait_until("the model being asked", || plan.is_reached());
+    serving.process.signal(Signal::TERM);
+    serving.process.finish().exits(0).says("running tasks go on");
+
+    machine.implementer_builds([greeter::rewrite(greeter::SOLUTION)]);
+    machine.reviewer_approves();
+    plan.release();
+    machine.serve().process.wait_until("approval", || is_in(&machine, "ready"));
+    assert_eq!(each(&machine.issue("LO-1")["tasks"], "attempts"), "1 1");
+}
+
+#[test]
+fn ctrl_c_leaves_no_worker_behind_and_loses_no_issue() {
+    let machine = server("");
+    let (plan, mut serving) = (machine.implementer_stalls(), machine.serve());
+    machine.lightsout(FILE_QUICKLY).exits(0);
+    serving.process.wait_until("the model being asked", || plan.is_reached());
+    serving.process.interrupt();
+    serving.process.finish().exits(0);
+    assert_eq!(machine.workers(), [0; 0]);
+
+    greeter::build(&machine);
+    machine.serve().process.wait_until("approval", || is_in(&machine, "ready"));
+}
+
+#[test]
+fn a_setting_that_cannot_work_stops_it_with_the_remedy() {
+    let mistakes = [
+        (
+            "[github]\nurl = 'http://127.0.0.1:1'\ntoken = { env = 'UNSET' }",
+            "the variable UNSET is not set",
+        ),
+        (
+            "[gitea]\nurl = 'http://127.0.0.1:1'\ntoken = 'pasted-secret'",
+            "lightsout.toml:4: expected { env",
+        ),
+        ("[[repo]]\nurl = 'https://forge.invalid/acme/web'", "add its [github] or [gitea] section"),
+    ];
+    for (settings, remedy) in mistakes {
+        let refusal = server(settings).lightsout(&["serve"]).exits(2).says(remedy);
+        assert!(!refusal.screen().contains("pasted-secret"));
+    }
+}
