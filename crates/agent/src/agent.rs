@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use crate::answer::OutputSchema;
-use crate::conversation::{Conversation, Lasts};
+use crate::conversation::{Conversation, Lasts, Slip};
 use crate::image::{self, Image};
 use crate::meter::Meter;
 use crate::provider::Endpoint;
@@ -21,6 +21,9 @@ use crate::{AgentError, Observer, Workbench, wording};
 
 /// How often an answer that does not fit the schema is sent back.
 const MAX_CORRECTIONS: u32 = 2;
+
+const NO_WORK: &str = "the model answered without one successful tool call, so its answer rests on \
+    nothing; if this repeats, choose a model that can call tools";
 
 pub struct Setup<'a, W> {
     pub issue: &'a IssueKey,
@@ -114,7 +117,11 @@ impl<'a, W: Workbench> Agent<'a, W> {
         loop {
             let text = self.run(phase).until_it_stops(message).await?;
             match self.schema.read(&text) {
-                Ok(answer) => return self.require_some_work().map(|()| answer),
+                Ok(answer) if self.has_worked() => return Ok(answer),
+                Ok(_) if self.conversation.forgiven.insert(Slip::NoToolUsed) => {
+                    message = wording::USE_A_TOOL.to_owned();
+                }
+                Ok(_) => return Err(AgentError::Work(NO_WORK.to_owned())),
                 Err(errors) if corrections < MAX_CORRECTIONS => {
                     corrections += 1;
                     message = wording::correct_the_answer(&errors);
@@ -165,14 +172,9 @@ impl<'a, W: Workbench> Agent<'a, W> {
         Run::new(task, speaker, &mut self.conversation, phase.name.as_str(), &phase.allowed_tools)
     }
 
-    fn require_some_work(&self) -> Result<(), AgentError> {
+    fn has_worked(&self) -> bool {
         let has_tools = self.speaker.tools.iter().any(|tool| *tool != Tool::ReportProgress);
-        if has_tools && !self.conversation.has_used_a_tool {
-            let message = "the model answered without one successful tool call, so its answer \
-                           rests on nothing; if this repeats, choose a model that can call tools";
-            return Err(AgentError::Work(message.to_owned()));
-        }
-        Ok(())
+        !has_tools || self.conversation.has_used_a_tool
     }
 }
 

@@ -28,6 +28,7 @@ pub(crate) struct Conversation {
     pub(crate) has_used_a_tool: bool,
     pub(crate) knows_the_schema: bool,
     pub(crate) warned_of: BTreeSet<Limit>,
+    pub(crate) forgiven: BTreeSet<Slip>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,6 +58,13 @@ pub(crate) enum Limit {
     Turns,
     Dollars,
     Time,
+}
+
+/// A lapse that goes back to the model once in a conversation, and ends it the next time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Slip {
+    EmptyReply,
+    NoToolUsed,
 }
 
 impl Conversation {

@@ -7,7 +7,7 @@ use lightsout_core::paths::PathRules;
 use lightsout_core::protocol::Activity;
 use lightsout_core::role::{Role, Subagent, Tool, ToolRule};
 
-use crate::conversation::{Conversation, Entry, Limit};
+use crate::conversation::{Conversation, Entry, Limit, Slip};
 use crate::meter::{Meter, is_low};
 use crate::provider::{Answer, Endpoint, Prompt, Response, Stop, ToolResult};
 use crate::rules::Rules;
@@ -87,11 +87,12 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
             if answer.stop == Stop::Refused {
                 return Err(AgentError::Work("the model refused to go on with the task".into()));
             }
-            if answer.calls.is_empty() && !is_cut {
-                return match answer.text.trim() {
-                    "" => Err(AgentError::Work("the model gave an empty answer".into())),
-                    text => Ok(text.to_owned()),
-                };
+            let is_last = answer.calls.is_empty() && !is_cut;
+            if is_last && !answer.text.trim().is_empty() {
+                return Ok(answer.text.trim().to_owned());
+            }
+            if is_last && !self.conversation.forgiven.insert(Slip::EmptyReply) {
+                return Err(AgentError::Work("the model gave an empty answer".into()));
             }
             // Nobody would read the results of tools that ran past a limit.
             self.check_limits()?;
@@ -104,6 +105,7 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
             let results = self.call_tools(&answer.calls, is_cut).await?;
             let mut notices = self.new_warnings();
             notices.extend(is_cut.then(|| wording::reply_was_cut(max_output)));
+            notices.extend(is_last.then(|| wording::REPLY_WAS_EMPTY.to_owned()));
             self.tell(&results, notices.join("\n"));
         }
     }

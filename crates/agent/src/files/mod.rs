@@ -27,6 +27,13 @@ pub struct FileRequest {
     pub(crate) max_bytes: usize,
 }
 
+impl FileRequest {
+    /// The file that this would change: relative to the root, or absolute if outside it.
+    pub fn written_path(&self) -> Option<&str> {
+        matches!(self.operation, Operation::Write(_) | Operation::Edit(_)).then_some(&self.path)
+    }
+}
+
 /// A tool, with the model's arguments.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Operation {

@@ -132,8 +132,8 @@ impl Decoder for Completion {
         }
         if !replayed.is_empty() {
             message["tool_calls"] = replayed.into();
-        } else if self.content.is_empty() {
-            message["content"] = wording::CUT_OFF.into();
+        } else if self.content.trim().is_empty() {
+            message["content"] = wording::NO_TEXT.into();
         }
         (message.to_string(), self.content, calls)
     }

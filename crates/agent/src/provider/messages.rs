@@ -139,8 +139,8 @@ impl Decoder for Blocks {
             blocks.push(json);
             calls.push(call);
         }
-        if blocks.is_empty() {
-            blocks.push(text_block(wording::CUT_OFF));
+        if said.is_empty() && calls.is_empty() {
+            blocks.push(text_block(wording::NO_TEXT));
         }
         (message("assistant", blocks), said, calls)
     }

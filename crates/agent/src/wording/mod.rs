@@ -18,8 +18,13 @@ pub(crate) const BEGIN: &str = "Begin.";
 pub(crate) const ANSWER_AGAIN: &str = "When you are done, answer with the whole JSON object again.";
 pub(crate) const NO_JSON: &str = "the reply holds no JSON object";
 pub(crate) const TEXT_AFTER_JSON: &str = "text follows the JSON object";
-/// Stands in the model's own message where the output limit left nothing else.
-pub(crate) const CUT_OFF: &str = "(cut off)";
+/// Stands in a message of the model's that has neither text nor a call, since the APIs refuse those.
+pub(crate) const NO_TEXT: &str = "(no text)";
+pub(crate) const REPLY_WAS_EMPTY: &str =
+    "Your reply was empty. Go on with your tools if work remains, and otherwise give your answer.";
+pub(crate) const USE_A_TOOL: &str = "You have not yet used a tool successfully, so that answer rests \
+    on nothing and cannot count. Do the work with your tools, then answer with the whole JSON object \
+    again.";
 
 /// Joins the texts that are not blank.
 pub(crate) fn paragraphs(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {

@@ -20,7 +20,7 @@ async fn the_model_says_what_it_will_do_then_stops() {
 async fn a_well_formed_answer_without_any_work_is_no_success() {
     let scene = Scene::new(Wire::Messages);
     let report = Reply::tool("ReportProgress", json!({"phase": "build", "message": "Starting"}));
-    let outcome = scene.play([report, Reply::read("missing"), done()]).await;
+    let outcome = scene.play([report, Reply::read("missing"), done(), done()]).await;
     assert!(matches!(outcome, Err(AgentError::Work(why)) if why.contains("successful tool call")));
     assert_eq!(scene.notes(), ["build: Starting"]);
 }
@@ -40,12 +40,33 @@ async fn a_role_without_tools_answers_at_once() {
 }
 
 #[tokio::test]
-async fn a_failed_or_empty_model_call_is_no_answer() {
+async fn an_answer_without_any_work_goes_back_once() {
+    let scene = Scene::new(Wire::Messages);
+    scene.play([done(), work(), done()]).await.unwrap();
+    assert!(scene.last_request().last_user_text().contains("not yet used a tool"));
+}
+
+#[tokio::test]
+async fn an_empty_reply_goes_back_once_and_never_as_an_empty_message() {
+    for wire in WIRES {
+        for empty in [Reply::empty(), Reply::text(" \n"), Reply::thinking("All is well.", "signed")]
+        {
+            let scene = Scene::new(wire);
+            scene.play([work(), empty.clone(), done()]).await.unwrap();
+            let request = scene.last_request();
+            assert!(request.last_user_text().contains("Your reply was empty"));
+            assert!(request.transcript().contains("(no text)"));
+
+            let outcome = Scene::new(wire).play([work(), empty.clone(), work(), empty]).await;
+            assert_eq!(outcome, Err(AgentError::Work("the model gave an empty answer".into())));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_failed_model_call_is_no_answer() {
     for wire in WIRES {
         for reply in [
-            Reply::empty(),
-            Reply::text(" \n"),
-            Reply::thinking("All is well.", "signed"),
             done().stopped_by("refusal"),
             api_error(400, "invalid_request_error", "Output blocked by content filtering policy"),
         ] {

@@ -89,7 +89,7 @@ async fn a_subagent_that_falls_short_does_not_end_the_task() {
     let scene = Scene::new(Wire::Messages);
     for (replies, expected) in [
         (vec![work(), work()], "used all of its turns"),
-        (vec![Reply::empty()], "empty answer"),
+        (vec![Reply::empty(); 2], "empty answer"),
         (vec![Reply::text("Looks fine.")], "checked none of this"),
     ] {
         scene.server.script("verifier", replies);
