@@ -7,17 +7,18 @@ use lightsout_core::CommitSha;
 use lightsout_core::output::{Check, CheckStatus};
 use lightsout_sandbox::{Mount, View};
 
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::folders::Scratch;
 use crate::shell::{Layout, Reach, Shell};
 use crate::snapshot::Snapshot;
 use crate::task::Task;
+use crate::text::fence;
 
 /// Fields drop in order: the processes end before their folders go.
 pub(crate) struct Bench {
     pub(crate) shell: Shell,
     pub(crate) workspace: View,
-    /// Setup as it failed, if the commit changes the dependencies and they would not install.
+    /// Setup as it failed, if it had to run again for this commit.
     pub(crate) failed_setup: Option<Check>,
     _home: View,
     _folder: Scratch,
@@ -47,9 +48,11 @@ impl Bench {
         let shell = Shell::start(task, layout).await?;
         shell.check_out(commit).await?;
 
-        let changes = task.repo.git.differences(task.repo.merge_base.as_str(), commit.as_str());
+        let changes = task.code_changes(&task.repo.merge_base, commit.as_str(), &[]).await?;
         let mut failed_setup = None;
-        if changes.await?.iter().any(|change| task.recipe.depends_on(&change.name())) {
+        if snapshot.baseline.setup_builds
+            || changes.iter().any(|change| task.recipe.depends_on(&change.name()))
+        {
             failed_setup = shell.set_up(task).await?.map(|(command, run)| Check {
                 name: "setup".to_owned(),
                 command: command.to_owned(),
@@ -59,10 +62,23 @@ impl Bench {
             });
             shell.check_out(commit).await?;
         }
+        if let Some(setup) = failed_setup.as_ref().filter(|_| changes.is_empty()) {
+            return Err(unrepeatable(setup));
+        }
         Ok(Self { shell, workspace, failed_setup, _home: home, _folder: folder })
     }
 
     pub(crate) async fn close(self) -> Result<()> {
         self.shell.close().await
     }
+}
+
+fn unrepeatable(Check { command, output, .. }: &Check) -> Fault {
+    Fault::setup(format!(
+        "The setup command `{command}` works on the base branch once, but not again:\n{}\nSetup \
+         writes more than dependencies into the repository, so it runs again in every sandbox, \
+         where it cannot reach the forge. Make it safe to repeat, have it write to the home folder \
+         instead, or list the host under `[network] allow`.",
+        fence(output)
+    ))
 }

@@ -6,21 +6,22 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use lightsout_sandbox::{Change, ChangeKind, View};
+use lightsout_core::paths::PathRules;
+use lightsout_sandbox::{Change, ChangeKind};
 use rustix::fs::{CWD, Mode as Permissions, OFlags, ResolveFlags, openat2, readlinkat};
 
+use crate::bench::Bench;
 use crate::fault::{Fault, Result};
 use crate::git::{Draft, Mode};
 use crate::guard::Flaw;
 use crate::snapshot::Snapshot;
-use crate::source::{Kind, Sorter};
+use crate::source::{Kind, MAX_GITIGNORE_BYTES, Sorter, is_expendable};
 use crate::task::Task;
 
 const MIB: u64 = 1024 * 1024;
 pub(crate) const MAX_FILE_BYTES: u64 = 20 * MIB;
 const MAX_TOTAL_BYTES: u64 = 200 * MIB;
 const MAX_FILES: usize = 5000;
-const MAX_GITIGNORE_BYTES: u64 = MIB;
 
 const REMEDY: &str = "if it is generated, delete it or add it to .gitignore";
 
@@ -28,23 +29,35 @@ pub(crate) struct Capture {
     pub(crate) tree: String,
     /// Files that were written, but that a `.gitignore` keeps out of the tree.
     pub(crate) ignored: Vec<String>,
+    /// Files that the tree lacks for that reason, and that were probably meant to be in it.
+    pub(crate) lost: Vec<String>,
     /// What the tree lacks because no commit may hold it.
     pub(crate) flaws: Vec<Flaw>,
 }
 
-pub(crate) async fn capture(task: &Task<'_>, snapshot: &Snapshot, view: &View) -> Result<Capture> {
-    let repo = &task.repo;
+pub(crate) async fn capture(
+    task: &Task<'_>,
+    snapshot: &Snapshot,
+    bench: &Bench,
+    rules: &PathRules,
+) -> Result<Capture> {
+    let (repo, view) = (&task.repo, &bench.workspace);
     let branch_changes =
         repo.git.differences(repo.merge_base.as_str(), repo.start.as_str()).await?;
     let mut tracked = repo.git.paths(repo.start.as_str()).await?;
     tracked.extend(branch_changes.iter().map(|change| change.path.clone()));
-    let (changes, ignored, mut flaws) = source_changes(view, &tracked, &snapshot.workspace())?;
+    let Sorted { source: mut changes, ignored, lost, mut flaws } = sort(bench, &tracked, snapshot)?;
+    // A role may run setup and the checks, so what those do outside its paths is not held against it.
+    let is_discarded = |path: &Path| {
+        snapshot.baseline.leftovers.explain(path) && rules.check(&path.to_string_lossy()).is_err()
+    };
+    changes.retain(|change| !is_discarded(&change.path));
     let count = changes.len();
     if count > MAX_FILES {
         let problem =
             format!("is one of {count} changed files, and the limit is {MAX_FILES}; {REMEDY}");
         flaws.push(Flaw::new(&changes[count / 2].path, problem));
-        return Ok(Capture { tree: repo.git.tree_of(&repo.start).await?, ignored, flaws });
+        return Ok(Capture { tree: repo.git.tree_of(&repo.start).await?, ignored, lost, flaws });
     }
 
     // The view reports what differs from the snapshot, which is of the merge base. So a file that
@@ -55,7 +68,7 @@ pub(crate) async fn capture(task: &Task<'_>, snapshot: &Snapshot, view: &View) -
         let is_submodule = change.new.as_ref().is_some_and(|entry| entry.mode == Mode::Submodule);
         let setup_makes_it =
             change.old.is_none() && snapshot.workspace().join(&change.path).is_file();
-        if !is_submodule && !setup_makes_it {
+        if !is_submodule && !setup_makes_it && !is_discarded(&change.path) {
             draft.set(&change.path, change.old.as_ref());
         }
     }
@@ -82,17 +95,25 @@ pub(crate) async fn capture(task: &Task<'_>, snapshot: &Snapshot, view: &View) -
             }
         }
     }
-    Ok(Capture { tree: draft.finish().await?, ignored, flaws })
+    Ok(Capture { tree: draft.finish().await?, ignored, lost, flaws })
 }
 
-/// The changes to source files, the ignored files that were written, and nested repositories.
-fn source_changes(
-    view: &View,
-    tracked: &BTreeSet<PathBuf>,
-    snapshot: &Path,
-) -> Result<(Vec<Change>, Vec<String>, Vec<Flaw>)> {
+struct Sorted {
+    source: Vec<Change>,
+    ignored: Vec<String>,
+    lost: Vec<String>,
+    /// Nested repositories.
+    flaws: Vec<Flaw>,
+}
+
+fn sort(bench: &Bench, tracked: &BTreeSet<PathBuf>, snapshot: &Snapshot) -> Result<Sorted> {
+    let (view, by_hand) = (&bench.workspace, bench.shell.by_hand());
     let read = |path: &Path| view.read(path, MAX_GITIGNORE_BYTES).ok().flatten();
-    let mut sorter = Sorter::new(tracked, snapshot, read);
+    let mut sorter = Sorter::new(tracked, &snapshot.baseline.leftovers, read);
+    let by_hand =
+        by_hand.iter().filter(|path| !tracked.contains(*path) && view.files().join(path).is_file());
+    let (added, lost): (BTreeSet<_>, BTreeSet<_>) =
+        by_hand.map(PathBuf::as_path).partition(|path| sorter.kind_to_git(path) == Kind::Source);
     let mut git_dirs = Vec::new();
     let changes = view.changes(&mut |path, is_folder| {
         if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git")) {
@@ -101,20 +122,29 @@ fn source_changes(
         } else if is_folder {
             sorter.is_worth_entering(path)
         } else {
-            sorter.kind_of(path) != Kind::Generated
+            added.contains(path) || sorter.kind_of(path) != Kind::Generated
         }
     });
     let changes =
         changes.map_err(|error| Fault::work(format!("cannot read the workspace: {error}")))?;
-    let is_new = |path: &Path| !snapshot.join(path).exists();
+    let is_new = |path: &Path| !snapshot.workspace().join(path).exists();
     git_dirs.retain(|path| is_new(path) && sorter.kind_of(path) == Kind::Source);
     let nested = "is a repository within this one, which git cannot hold; remove it";
     let flaws = git_dirs.iter().map(|path| Flaw::new(path, nested)).collect();
 
-    let (source, ignored): (Vec<_>, Vec<_>) =
-        changes.into_iter().partition(|change| sorter.kind_of(&change.path) == Kind::Source);
-    let written = ignored.iter().filter(|change| !matches!(change.kind, ChangeKind::Deleted));
-    Ok((source, written.map(|change| change.path.to_string_lossy().into_owned()).collect(), flaws))
+    let is_source =
+        |it: &Change| added.contains(&*it.path) || sorter.kind_of(&it.path) == Kind::Source;
+    let (source, mut ignored): (Vec<_>, Vec<_>) = changes.into_iter().partition(is_source);
+    ignored.retain(|change| change.kind != ChangeKind::Deleted);
+    let ignored: BTreeSet<_> = ignored.iter().map(|change| change.path.as_path()).collect();
+    let lost = ignored.union(&lost).filter(|path| !is_expendable(path, lost.contains(*path)));
+    let name = |path: &&Path| path.to_string_lossy().into_owned();
+    Ok(Sorted {
+        source,
+        lost: lost.map(name).collect(),
+        ignored: ignored.iter().map(name).collect(),
+        flaws,
+    })
 }
 
 fn excess(bytes: u64, total_bytes: u64) -> Option<String> {

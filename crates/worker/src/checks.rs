@@ -19,14 +19,12 @@ pub(crate) async fn gather(
     candidate: &CommitSha,
 ) -> Result<Evidence> {
     task.journal.enter(Stage::Checks);
-    let mut bench = Bench::open(task, snapshot, candidate, None).await?;
-    let checks = match bench.failed_setup.take() {
-        Some(setup) => vec![setup],
-        None => run_checks(task, snapshot, spec, &bench).await?,
-    };
-    bench.close().await?;
-
+    // No agent can mend what a check finds in that folder, and a check's output reaches the
+    // reviewer, who must not see the plan.
     let (git, except) = (&task.repo.git, task.intent_folder());
+    let code = task.stand_in(candidate, |path| path.starts_with(&except)).await?;
+    let checks = run_checks(task, snapshot, spec, &code).await?;
+
     let (old, new) = (task.repo.merge_base.as_str(), candidate.as_str());
     let mut warnings = git.whitespace_errors(old, new, &except).await?;
     if warnings.len() > MAX_WHITESPACE_WARNINGS {
@@ -40,27 +38,48 @@ async fn run_checks(
     task: &Task<'_>,
     snapshot: &Snapshot,
     spec: Option<&Spec>,
-    bench: &Bench,
+    commit: &CommitSha,
 ) -> Result<Vec<Check>> {
     // Each with its output on the merge base, if it is red there.
     let acceptance = spec.and_then(|spec| {
         let red_run = spec.red_run.as_ref().map(|run| &run.output);
-        Some((ACCEPTANCE, spec.output.acceptance_command.as_ref()?, red_run))
+        Some(vec![(ACCEPTANCE, spec.output.acceptance_command.as_ref()?, red_run)])
     });
     let own = (task.recipe.checks.iter())
         .map(|(name, command)| (name.as_str(), command, snapshot.baseline.red.get(name)));
 
+    // A model wrote the acceptance command, so it shares no sandbox with the repository's checks.
+    // Those share one, since a later one may need what an earlier one built.
     let mut checks = Vec::new();
-    for (name, command, base_output) in acceptance.into_iter().chain(own) {
-        let run = bench.shell.run(command, COMMAND_TIMEOUT).await?;
-        let status = match base_output {
-            _ if run.passed() => CheckStatus::Passed,
-            // The acceptance tests are meant to be red on the base. That excuses nothing.
-            Some(_) if name != ACCEPTANCE => CheckStatus::Inconclusive,
-            _ => CheckStatus::Failed,
-        };
-        let (name, command, base_output) = (name.to_owned(), command.clone(), base_output.cloned());
-        checks.push(Check { name, command, status, output: run.output, base_output });
+    for group in acceptance.into_iter().chain([own.collect()]) {
+        if group.is_empty() && !checks.is_empty() {
+            break;
+        }
+        let mut bench = Bench::open(task, snapshot, commit, None).await?;
+        if let Some(setup) = bench.failed_setup.take() {
+            return bench.close().await.map(|()| vec![setup]);
+        }
+        for (name, command, base_output) in group {
+            checks.push(run_check(&bench, name, command, base_output).await?);
+        }
+        bench.close().await?;
     }
     Ok(checks)
+}
+
+async fn run_check(
+    bench: &Bench,
+    name: &str,
+    command: &str,
+    base_output: Option<&String>,
+) -> Result<Check> {
+    let run = bench.shell.run(command, COMMAND_TIMEOUT).await?;
+    let status = match base_output {
+        _ if run.passed() => CheckStatus::Passed,
+        // The acceptance tests are meant to be red on the base. That excuses nothing.
+        Some(_) if name != ACCEPTANCE => CheckStatus::Inconclusive,
+        _ => CheckStatus::Failed,
+    };
+    let (name, command, base_output) = (name.to_owned(), command.to_owned(), base_output.cloned());
+    Ok(Check { name, command, status, output: run.output, base_output })
 }

@@ -13,6 +13,7 @@ mod folders;
 mod git;
 mod guard;
 mod journal;
+mod leftovers;
 mod publish;
 mod recipe;
 mod shell;

@@ -1,6 +1,8 @@
 //! A sandbox laid out for this task's repository, and the commands that run in it.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use lightsout_agent::{BrokenWorkbench, FileReply, FileRequest, Observer, ShellOutput, Workbench};
@@ -20,6 +22,7 @@ use crate::text::{clip, fence};
 pub(crate) const COMMAND_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 /// How much of such a command's output is kept.
 const MAX_OUTPUT_BYTES: usize = 8 * 1024;
+const MAX_LISTING_BYTES: usize = 1024 * 1024;
 
 /// Where the agent finds its inputs as files.
 pub(crate) const INPUTS_MOUNT: &str = "/lightsout/inputs";
@@ -44,6 +47,7 @@ pub(crate) enum Reach {
 pub(crate) struct Shell {
     sandbox: Sandbox,
     journal: Journal,
+    by_hand: Mutex<BTreeSet<PathBuf>>,
 }
 
 /// A command that the worker ran for its own purposes.
@@ -91,7 +95,8 @@ impl Shell {
             path_prefix: vec![format!("{HOME}/.venv/bin"), format!("{HOME}/.local/bin")],
             egress,
         };
-        Ok(Self { sandbox: Sandbox::start(&task.host, spec).await?, journal: task.journal.clone() })
+        let sandbox = Sandbox::start(&task.host, spec).await?;
+        Ok(Self { sandbox, journal: task.journal.clone(), by_hand: Mutex::default() })
     }
 
     /// Makes every tracked file match `commit`. Files that already do keep their times, so build
@@ -104,6 +109,19 @@ impl Shell {
                 Err(Fault::work(format!("cannot check out {}:\n{}", commit.short(), fence(&text))))
             }
         }
+    }
+
+    /// Checks `commit` out again, and returns the tracked files that had been altered.
+    pub(crate) async fn restore(&self, commit: &CommitSha) -> Result<Vec<String>> {
+        let line = format!("git diff --name-only --no-renames -z {commit} -- 2>/dev/null");
+        let altered = self.execute(&line, COMMAND_TIMEOUT, MAX_LISTING_BYTES).await?.text;
+        self.check_out(commit).await?;
+        Ok(altered.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    /// The repository's files that an agent has named to `Write` or `Edit`.
+    pub(crate) fn by_hand(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
+        self.by_hand.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Runs a setup command or a check, and records it.
@@ -181,6 +199,8 @@ impl Workbench for Shell {
     }
 
     async fn file(&self, request: FileRequest) -> Result<FileReply, BrokenWorkbench> {
+        let written = request.written_path().map(PathBuf::from);
+        self.by_hand().extend(written.filter(|path| path.is_relative()));
         self.sandbox.call(&request).await.map_err(|error| broken(&error))
     }
 }

@@ -1,4 +1,4 @@
-//! The merge base after setup and checks, sealed before any branch code runs.
+//! The merge base with its dependencies and caches, sealed before any branch code runs.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,17 +7,20 @@ use std::time::Duration;
 
 use lightsout_core::protocol::Stage;
 use lightsout_core::settings::RepoConfig;
-use lightsout_sandbox::Mount;
+use lightsout_sandbox::{Mount, remove_tree};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::fault::{Fault, Result};
 use crate::folders::{Held, Shelf, key_of};
+use crate::leftovers::Leftovers;
 use crate::shell::{COMMAND_TIMEOUT, Layout, Reach, Shell};
 use crate::task::Task;
 use crate::text::fence;
 
 const SNAPSHOTS_KEPT: usize = 3;
+/// Goes up whenever a snapshot made by earlier code must not be used.
+const FORMAT: u32 = 2;
 
 const WORKSPACE: &str = "workspace";
 const HOME: &str = "home";
@@ -36,6 +39,9 @@ pub(crate) struct Baseline {
     pub(crate) red: BTreeMap<String, String>,
     /// How long setup and checks took.
     pub(crate) took: Duration,
+    pub(crate) leftovers: Leftovers,
+    /// Setup made more than dependencies. The snapshot lacks that, so each view makes its own.
+    pub(crate) setup_builds: bool,
     reached_hosts: Vec<String>,
 }
 
@@ -46,6 +52,7 @@ impl Snapshot {
         let shelf = Shelf::new(&task.cache.join("snapshots"), SNAPSHOTS_KEPT)?;
         let key = key_of(&(
             env!("CARGO_PKG_VERSION"),
+            FORMAT,
             &task.repo.merge_base,
             &task.recipe,
             task.host.toolchain_fingerprint(),
@@ -137,13 +144,18 @@ async fn build(task: &Task<'_>, folder: &Path) -> Result<()> {
     if let Some((command, run)) = shell.set_up(task).await? {
         return Err(broken_command("The setup command", command, &run.output, "`setup`"));
     }
+    let (tracked, mut leftovers) =
+        (task.repo.git.paths(commit.as_str()).await?, Leftovers::default());
     // Setup and checks may alter tracked files, and no verdict or commit may rest on that.
-    shell.check_out(commit).await?;
+    leftovers.rewritten.extend(shell.restore(commit).await?);
+    let setup_builds = !leftovers.survey(&workspace, &tracked)?.is_empty();
     let red = run_checks(task, &shell).await?;
-    shell.check_out(commit).await?;
+    leftovers.rewritten.extend(shell.restore(commit).await?);
 
-    let baseline = Baseline { red, took: started.elapsed(), reached_hosts: shell.reached_hosts() };
+    let (took, reached_hosts) = (started.elapsed(), shell.reached_hosts());
     shell.close().await?;
+    leftovers.survey(&workspace, &tracked)?.iter().try_for_each(|stale| remove_tree(stale))?;
+    let baseline = Baseline { red, took, leftovers, setup_builds, reached_hosts };
     fs::write(folder.join(BASELINE), serde_json::to_vec(&baseline).expect("it is plain data"))?;
     let index = git_dir.join(INDEX);
     if !fs::symlink_metadata(&index)?.is_file() {

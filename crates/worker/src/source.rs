@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use crate::leftovers::{Leftovers, is_installed};
+
+pub(crate) const MAX_GITIGNORE_BYTES: u64 = 1024 * 1024;
+
 /// Folders that hold dependencies or caches wherever they are.
 const CACHE_FOLDERS: [&str; 14] = [
     ".eggs",
@@ -27,6 +31,21 @@ const CACHE_FOLDERS: [&str; 14] = [
 const CACHE_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "composer/ClassLoader.php"];
 const CACHE_FILES: [&str; 3] = [".coverage", ".eslintcache", ".phpunit.result.cache"];
 const CACHE_ENDINGS: [&str; 3] = [".egg-info", ".pyc", ".tsbuildinfo"];
+/// Folders that, where they are ignored, most likely hold what a command made.
+const OUTPUT_FOLDERS: [&str; 12] = [
+    ".cache",
+    ".next",
+    ".nuxt",
+    ".svelte-kit",
+    ".turbo",
+    "_build",
+    "build",
+    "coverage",
+    "dist",
+    "htmlcov",
+    "out",
+    "target",
+];
 
 /// Later ones outrank earlier ones, and a path is at least what its folder is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,72 +60,68 @@ pub(crate) enum Kind {
 struct Folder {
     /// The least that an untracked path in this folder is.
     kind: Kind,
-    in_snapshot: bool,
     ignore_rules: Gitignore,
 }
 
 pub(crate) struct Sorter<'a, R> {
     tracked: &'a BTreeSet<PathBuf>,
-    snapshot: &'a Path,
+    leftovers: &'a Leftovers,
     /// Reads a small file of the workspace as it is now.
     read: R,
     folders: HashMap<PathBuf, Folder>,
 }
 
 impl<'a, R: Fn(&Path) -> Option<Vec<u8>>> Sorter<'a, R> {
-    pub(crate) fn new(tracked: &'a BTreeSet<PathBuf>, snapshot: &'a Path, read: R) -> Self {
-        let mut sorter = Self { tracked, snapshot, read, folders: HashMap::new() };
+    pub(crate) fn new(tracked: &'a BTreeSet<PathBuf>, leftovers: &'a Leftovers, read: R) -> Self {
+        let mut sorter = Self { tracked, leftovers, read, folders: HashMap::new() };
         let ignore_rules = sorter.ignore_rules(Path::new(""));
-        let root = Folder { kind: Kind::Source, in_snapshot: true, ignore_rules };
+        let root = Folder { kind: Kind::Source, ignore_rules };
         sorter.folders.insert(PathBuf::new(), root);
         sorter
     }
 
     /// Whether anything in `folder` could be other than generated.
     pub(crate) fn is_worth_entering(&mut self, folder: &Path) -> bool {
-        self.holds_tracked(folder) || self.folder(folder).kind != Kind::Generated
+        self.holds_tracked(folder) || self.kind_of_folder(folder) != Kind::Generated
+    }
+
+    pub(crate) fn kind_of_folder(&mut self, folder: &Path) -> Kind {
+        self.folder(folder).kind
     }
 
     pub(crate) fn kind_of(&mut self, file: &Path) -> Kind {
         if self.tracked.contains(file) {
             return Kind::Source;
         }
-        let parent = self.folder(parent_of(file));
-        let (least, parent_in_snapshot) = (parent.kind, parent.in_snapshot);
-        let left_over = parent_in_snapshot && self.is_folder_in_snapshot(file) == Some(false);
-        if left_over || has_cache_name(file, &CACHE_FILES) {
+        if self.leftovers.has_file(file) || has_cache_name(file, &CACHE_FILES) {
             Kind::Generated
         } else {
-            least.max(self.by_ignore_rules(file, false))
+            self.kind_to_git(file)
         }
+    }
+
+    /// Like [`kind_of`](Self::kind_of), for an untracked file that is known to be no by-product.
+    pub(crate) fn kind_to_git(&mut self, file: &Path) -> Kind {
+        self.kind_of_folder(parent_of(file)).max(self.by_ignore_rules(file, false))
     }
 
     fn folder(&mut self, path: &Path) -> &Folder {
         if !self.folders.contains_key(path) {
-            let parent = self.folder(parent_of(path));
-            let (least, parent_in_snapshot) = (parent.kind, parent.in_snapshot);
-            // A folder that is itself tracked is a submodule. What is written there must be noticed.
-            let in_snapshot = parent_in_snapshot
-                && !self.tracked.contains(path)
-                && self.is_folder_in_snapshot(path) == Some(true);
+            let kind = self.kind_of_folder(parent_of(path)).max(self.by_ignore_rules(path, true));
+            let is_output = kind == Kind::Ignored && self.leftovers.has_folder(path);
             // A project that commits its `vendor` folder wants the new files in it too.
             let generated = has_cache_name(path, &CACHE_FOLDERS)
-                || (!self.holds_tracked(path) && (in_snapshot || self.is_marked_as_cache(path)));
-            let own = if generated { Kind::Generated } else { self.by_ignore_rules(path, true) };
-            let ignore_rules = self.ignore_rules(path);
-            let folder = Folder { kind: least.max(own), in_snapshot, ignore_rules };
+                || (!self.holds_tracked(path) && (is_output || self.is_marked_as_cache(path)));
+            let kind = if generated { Kind::Generated } else { kind };
+            let folder = Folder { kind, ignore_rules: self.ignore_rules(path) };
             self.folders.insert(path.to_owned(), folder);
         }
         &self.folders[path]
     }
 
-    fn holds_tracked(&self, folder: &Path) -> bool {
+    pub(crate) fn holds_tracked(&self, folder: &Path) -> bool {
         let mut after = self.tracked.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
         after.next().is_some_and(|path| path.starts_with(folder))
-    }
-
-    fn is_folder_in_snapshot(&self, path: &Path) -> Option<bool> {
-        self.snapshot.join(path).symlink_metadata().ok().map(|found| found.is_dir())
     }
 
     fn is_marked_as_cache(&self, folder: &Path) -> bool {
@@ -136,6 +151,15 @@ impl<'a, R: Fn(&Path) -> Option<Vec<u8>>> Sorter<'a, R> {
     }
 }
 
+/// Whether nobody would miss an ignored `file`. If it was written `by_hand`, a folder's name counts
+/// for less: a rule for `build/` also swallows `src/build/`.
+pub(crate) fn is_expendable(file: &Path, by_hand: bool) -> bool {
+    let is_dependency = |it| is_installed(it) || has_cache_name(it, &CACHE_FOLDERS);
+    let is_output = file.ancestors().any(|it| has_cache_name(it, &OUTPUT_FOLDERS))
+        || file.extension().is_some_and(|it| it == "log");
+    file.ancestors().any(is_dependency) || (is_output && !by_hand)
+}
+
 fn parent_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new(""))
 }
@@ -147,25 +171,23 @@ fn has_cache_name(path: &Path, names: &[&str]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::Kind::{Generated, Ignored, Source};
     use super::*;
 
     /// Sorts each path of `expected` in a workspace that holds `files`.
     #[track_caller]
     fn check(tracked: &[&str], left: &[&str], files: &[(&str, &str)], expected: &[(&str, Kind)]) {
-        let snapshot = tempfile::tempdir().unwrap();
-        for path in tracked.iter().chain(left).map(|path| snapshot.path().join(path)) {
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, "").unwrap();
-        }
+        let (folders, left): (Vec<_>, Vec<_>) = left.iter().partition(|it| it.ends_with('/'));
+        let names =
+            |paths: Vec<&str>| paths.iter().map(|it| it.trim_end_matches('/').into()).collect();
+        let leftovers =
+            Leftovers { files: names(left), folders: names(folders), ..Leftovers::default() };
         let tracked = tracked.iter().map(PathBuf::from).collect();
         let read = |wanted: &Path| {
             let found = files.iter().find(|(path, _)| Path::new(path) == wanted);
             found.map(|(_, text)| text.as_bytes().to_vec())
         };
-        let mut sorter = Sorter::new(&tracked, snapshot.path(), read);
+        let mut sorter = Sorter::new(&tracked, &leftovers, read);
         for (path, kind) in expected {
             assert_eq!(sorter.kind_of(Path::new(path)), *kind, "{path}");
         }
@@ -178,14 +200,20 @@ mod tests {
             ("src/new.rs", Source),
             ("src/target/mod.rs", Source),
             ("Cargo.lock", Generated),
-            ("coverage/new.html", Generated),
+            ("coverage/index.html", Generated),
+            ("coverage/new.rs", Source),
             ("fuzz/target/debug/app", Generated),
             ("env/bin/pip", Generated),
             ("web/node_modules/a/index.js", Generated),
             ("src/app.egg-info/PKG-INFO", Generated),
             ("src/__pycache__/a.pyc", Generated),
         ];
-        check(&["src/lib.rs"], &["Cargo.lock", "coverage/index.html"], &files, &expected);
+        check(
+            &["src/lib.rs"],
+            &["Cargo.lock", "coverage/", "coverage/index.html"],
+            &files,
+            &expected,
+        );
     }
 
     #[test]

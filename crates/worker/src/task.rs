@@ -1,9 +1,12 @@
 //! What every part of a running task works with: its assignment, its checkout and this machine.
 
-use std::path::{PathBuf, absolute};
+use std::path::{Path, PathBuf, absolute};
+use std::slice;
 use std::time::Duration;
 
+use lightsout_core::paths::{PathPattern, PathRefusal, PathRules};
 use lightsout_core::protocol::{Assignment, Stage};
+use lightsout_core::role::Role;
 use lightsout_core::{CommitSha, IssueKey};
 use lightsout_sandbox::Host;
 use tokio::time::Instant;
@@ -12,7 +15,7 @@ use crate::Settings;
 use crate::api::Api;
 use crate::fault::{Fault, Result};
 use crate::folders::{Scratch, key_of};
-use crate::git::{Difference, Repository};
+use crate::git::{Difference, Draft, Repository, local_folders};
 use crate::journal::Journal;
 use crate::recipe::Recipe;
 
@@ -24,6 +27,8 @@ pub(crate) struct Task<'a> {
     pub(crate) deadline: Instant,
     pub(crate) repo: Repository,
     pub(crate) recipe: Recipe,
+    /// The role's protected paths, and what the links among them lead to.
+    pub(crate) protected: Vec<PathPattern>,
     pub(crate) host: Host,
     /// This repository's part of the cache.
     pub(crate) cache: PathBuf,
@@ -46,19 +51,35 @@ impl<'a> Task<'a> {
         let cache = cache_dir.join(key_of(&checkout.remote.url));
         let repo = Repository::open(checkout, &cache, scratch.child("git")?).await?;
         let recipe = Recipe::of(&repo.git, &repo.merge_base, &assignment.config).await?;
+        let protected = protected_paths(&assignment.role, &repo).await?;
 
         journal.enter(Stage::Sandbox);
-        let hidden = [settings.hidden.clone(), vec![cache_dir, scratch.path().to_owned()]].concat();
+        let own = vec![cache_dir, scratch.path().to_owned()];
+        let hidden =
+            [settings.hidden.clone(), own, local_folders(&checkout.remote).await?].concat();
         let host = Host::detect(settings.server.clone(), hidden, scratch.path()).await;
         let host = host.map_err(|error| Fault::setup(error.to_string()))?;
-        Ok(Self { issue, assignment, api, journal, deadline, repo, recipe, host, cache, scratch })
+        Ok(Self {
+            issue,
+            assignment,
+            api,
+            journal,
+            deadline,
+            repo,
+            recipe,
+            protected,
+            host,
+            cache,
+            scratch,
+        })
     }
 
     /// From here on the task builds on the merge, and is judged against the base's tip.
     pub(crate) async fn merge_the_base(&mut self) -> Result<()> {
-        let Assignment { checkout, config, .. } = self.assignment;
+        let Assignment { checkout, config, role, .. } = self.assignment;
         self.repo.merge(&checkout.base, &format!("{}: Merge the base", self.issue)).await?;
         self.recipe = Recipe::of(&self.repo.git, &self.repo.merge_base, config).await?;
+        self.protected = protected_paths(role, &self.repo).await?;
         Ok(())
     }
 
@@ -69,6 +90,24 @@ impl<'a> Task<'a> {
     /// Where the factory keeps this issue's spec and plan.
     pub(crate) fn intent_folder(&self) -> String {
         format!("intent/{}/", self.issue)
+    }
+
+    /// One commit on the merge base with all of `commit` but the `hidden` files, to which the
+    /// branch's own commits would lead.
+    pub(crate) async fn stand_in(
+        &self,
+        commit: &CommitSha,
+        hidden: impl Fn(&str) -> bool,
+    ) -> Result<CommitSha> {
+        let git = &self.repo.git;
+        let mut draft = Draft::new(git, commit.as_str(), &self.scratch)?;
+        for path in git.paths(commit.as_str()).await? {
+            if hidden(&path.to_string_lossy()) {
+                draft.set(&path, None);
+            }
+        }
+        let parent = slice::from_ref(&self.repo.merge_base);
+        git.commit(&draft.finish().await?, parent, "The change under review").await
     }
 
     /// How `tree` differs from `since`, apart from the intent folder and the files in `except`.
@@ -83,4 +122,23 @@ impl<'a> Task<'a> {
         changes.retain(|it| !it.path.starts_with(&intent) && !except.contains(&it.name()));
         Ok(changes)
     }
+}
+
+async fn protected_paths(role: &Role, repo: &Repository) -> Result<Vec<PathPattern>> {
+    let rules = rules_of(role, &[], &role.protected_paths)?;
+    let is_protected = |path: &Path| {
+        matches!(rules.check(&path.to_string_lossy()), Err(PathRefusal::Protected(_)))
+    };
+    let linked = repo.git.behind_links(repo.start.as_str(), is_protected).await?;
+    let linked = linked.iter().map(|path| PathPattern::literal(&path.to_string_lossy()));
+    Ok(role.protected_paths.iter().cloned().chain(linked).collect())
+}
+
+pub(crate) fn rules_of(
+    role: &Role,
+    writable: &[PathPattern],
+    protected: &[PathPattern],
+) -> Result<PathRules> {
+    PathRules::new(writable, protected)
+        .map_err(|error| Fault::setup(format!("mend the paths of role `{}`: {error}", role.name)))
 }

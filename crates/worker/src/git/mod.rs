@@ -2,6 +2,7 @@
 //! a sandbox could write.
 
 mod diff;
+mod links;
 mod merge;
 mod program;
 mod remote;
@@ -14,6 +15,7 @@ mod tree;
 pub(crate) use self::diff::{Difference, Entry, Mode};
 pub(crate) use self::merge::OUR_SIDE;
 pub(crate) use self::program::Git;
+pub(crate) use self::remote::local_folders;
 pub(crate) use self::repository::Repository;
 pub(crate) use self::throwaway::{BASE_BRANCH, HISTORY_MOUNT};
 pub(crate) use self::tree::Draft;

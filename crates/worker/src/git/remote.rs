@@ -1,8 +1,11 @@
 //! Fetching from and pushing to the forge, which may be the user's own working repository.
 
+use std::path::{Path, PathBuf};
+
 use lightsout_core::CommitSha;
 use lightsout_core::protocol::{Checkout, FailureKind, Remote};
 
+use super::diff::{fields, path_from};
 use super::program::{Call, Git};
 use crate::fault::{Fault, Result};
 
@@ -110,6 +113,22 @@ impl Git {
             Err(refusal("push to", remote, format!("{verdict}\n{}", pushed.stderr).trim()))
         }
     }
+}
+
+/// Every folder of a repository on this machine: its root, its git directory and its worktrees.
+pub(crate) async fn local_folders(remote: &Remote) -> Result<Vec<PathBuf>> {
+    let root = Path::new(remote.url.strip_prefix("file://").unwrap_or(&remote.url));
+    if !root.is_absolute() {
+        return Ok(Vec::new());
+    }
+    let git_dir = if root.join(".git").exists() { ".git" } else { "." };
+    let ask = |args| Git::at(root).call(args).env("GIT_DIR", git_dir).bytes();
+    let common = ask(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
+    let listing = ask(&["worktree", "list", "--porcelain", "-z"]).await?;
+    let worktrees = fields(&listing).filter_map(|field| field.strip_prefix(b"worktree "));
+    let folders = worktrees.chain(common.strip_suffix(b"\n")).map(path_from);
+    // Git goes on listing a worktree that was deleted by hand.
+    Ok(folders.chain([root.to_owned()]).filter(|folder| folder.exists()).collect())
 }
 
 fn moved(branch: &str) -> Fault {

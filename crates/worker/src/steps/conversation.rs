@@ -16,7 +16,7 @@ use crate::fault::{Fault, Result};
 use crate::folders::Scratch;
 use crate::shell::Shell;
 use crate::snapshot::Snapshot;
-use crate::task::Task;
+use crate::task::{Task, rules_of};
 use crate::words::{self, Briefing};
 use crate::{attachments, guard};
 
@@ -80,8 +80,7 @@ pub(super) fn path_rules(
     };
     // Whatever the role says, only the worker writes the spec and the `outputFile`s.
     let protected = [protected, &[task.intent_folder()]].concat();
-    PathRules::new(&with(&role.writable_paths, writable), &with(&role.protected_paths, &protected))
-        .map_err(|error| Fault::setup(format!("mend the paths of role `{}`: {error}", role.name)))
+    rules_of(role, &with(&role.writable_paths, writable), &with(&task.protected, &protected))
 }
 
 impl<'a> Conversation<'a> {
@@ -164,7 +163,7 @@ impl<'a> Conversation<'a> {
         let Task { journal, repo, .. } = self.task;
         loop {
             journal.enter(Stage::DiffCheck);
-            let work = capture(self.task, self.snapshot, &self.desk.bench.workspace).await?;
+            let work = capture(self.task, self.snapshot, &self.desk.bench, &self.rules).await?;
             let flaws = guard::inspect(repo, &work, &self.rules, &journal.redactor()).await?;
             *answer = match self.returns_left {
                 _ if flaws.is_empty() => return Ok(work),

@@ -17,15 +17,15 @@ pub(super) async fn perform(
     feedback: &[Feedback],
 ) -> Result<Outcome> {
     let spec_files = spec.map_or(&[][..], |spec| &spec.files);
-    let rules = path_rules(&task, &[], spec_files)?;
     let Checkout { head, afresh, .. } = &task.assignment.checkout;
     let continues = head.is_some() && !afresh;
     if continues && feedback.contains(&Feedback::Conflict) {
         task.journal.enter(Stage::Checkout);
         task.merge_the_base().await?;
-        require_resolvable(&task, &rules)?;
     }
     let task = &task;
+    let rules = path_rules(task, &[], spec_files)?;
+    require_resolvable(task, &rules)?;
     let snapshot = &Snapshot::obtain(task).await?;
 
     let catches_up = continues && only_catches_up(feedback);
@@ -61,13 +61,16 @@ pub(super) async fn perform(
             return Err(Fault::work("the agent neither changed anything nor disputed anything"));
         }
         let candidate = publish::commit(task, &work.tree, &conversation.output_files).await?;
-        let evidence = checks::gather(task, snapshot, spec, &candidate).await?;
+        let mut evidence = checks::gather(task, snapshot, spec, &candidate).await?;
+        evidence.warnings.extend(words::not_committed(&work.lost));
         if disputed || evidence.status() != CheckStatus::Failed {
             break (candidate, evidence);
         }
         output = match conversation.returns_left {
-            0 => return Err(Fault::work(words::checks_still_fail(&evidence))),
-            left => conversation.send_back(&words::checks_fail(&evidence, left)).await?,
+            0 => return Err(Fault::work(words::checks_still_fail(&evidence, &work.lost))),
+            left => {
+                conversation.send_back(&words::checks_fail(&evidence, &work.lost, left)).await?
+            }
         };
     };
 

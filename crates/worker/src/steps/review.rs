@@ -1,13 +1,10 @@
 //! A review task: the code and the evidence, and no trace of how the implementer thought.
 
-use std::slice;
-
 use lightsout_core::output::{Evidence, Finding};
 use lightsout_core::protocol::{Outcome, Spec};
 
 use super::conversation::{Conversation, Desk, path_rules};
 use crate::fault::Result;
-use crate::git::Draft;
 use crate::snapshot::Snapshot;
 use crate::task::Task;
 use crate::words::Briefing;
@@ -27,21 +24,23 @@ pub(super) async fn perform(
 ) -> Result<Outcome> {
     let snapshot = &Snapshot::obtain(task).await?;
     let (git, head, merge_base) = (&task.repo.git, &task.repo.start, &task.repo.merge_base);
-    // One commit stands in for the branch, whose own commits would lead to the hidden files.
-    let mut draft = Draft::new(git, head.as_str(), &task.scratch)?;
-    hidden_files.iter().for_each(|path| draft.set(path.as_ref(), None));
-    let tree = draft.finish().await?;
-    let stand_in =
-        git.commit(&tree, slice::from_ref(merge_base), "The change under review").await?;
+    let except = task.intent_folder();
+    // A person may have copied or renamed the plan, so of that folder only spec's files are shown.
+    let spec_files = inputs.spec.map_or(&[][..], |spec| &spec.files);
+    let is_among = |files: &[String], path: &str| files.iter().any(|file| file == path);
+    let is_hidden = |path: &str| {
+        is_among(hidden_files, path) || (path.starts_with(&except) && !is_among(spec_files, path))
+    };
+    let stand_in = task.stand_in(head, is_hidden).await?;
 
-    let (old, except) = (merge_base.as_str(), task.intent_folder());
+    let (old, new) = (merge_base.as_str(), stand_in.as_str());
     let mut briefing = Briefing::new(task);
     briefing.spec_to_judge_by(inputs.spec);
     briefing.evidence(inputs.evidence);
     briefing.earlier_findings(inputs.earlier_findings);
     briefing.diff(
-        &git.line_counts(old, &tree, &except).await?,
-        git.patch(old, &tree, &except, MAX_PATCH_BYTES).await?,
+        &git.line_counts(old, new, &except).await?,
+        git.patch(old, new, &except, MAX_PATCH_BYTES).await?,
     );
 
     let desk = Desk::open(task, snapshot, &stand_in, briefing).await?;

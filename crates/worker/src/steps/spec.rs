@@ -122,7 +122,11 @@ async fn run_on_base(
 
     let bench = Bench::open(task, snapshot, &commit, None).await?;
     // A test that hangs must leave time to mend it.
-    let run = bench.shell.run(command, COMMAND_TIMEOUT.min(task.time_left() / 4)).await?;
+    let mut run = bench.shell.run(command, COMMAND_TIMEOUT.min(task.time_left() / 4)).await?;
+    // A setup that compiles the tests fails for want of the change too, but spec must judge that.
+    if let Some(Check { command, output, .. }) = &bench.failed_setup {
+        run.output = words::after_failed_setup(command, output, &run.output);
+    }
     bench.close().await?;
     Ok(match run.exit {
         Exit::TimedOut => Err(NotRed::TimedOut(run.output)),

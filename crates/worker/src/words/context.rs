@@ -73,7 +73,7 @@ fn paths(task: &Task<'_>) -> String {
     if role.writable_paths.is_empty() {
         return "## Paths\n\nNo change to the repository is kept.".to_owned();
     }
-    let (writable, protected) = (patterns(&role.writable_paths), patterns(&role.protected_paths));
+    let (writable, protected) = (patterns(&role.writable_paths), patterns(&task.protected));
     format!("## Paths\n\nChanges are accepted in: {writable}.\n\nProtected, even so: {protected}.")
 }
 

@@ -12,7 +12,8 @@ use lightsout_core::role::Phase;
 pub(crate) use self::briefing::Briefing;
 pub(crate) use self::context::context;
 pub(crate) use self::replies::{
-    NotRed, checks_fail, checks_still_fail, flaws_remain, mend_flaws, merge_by_hand, tests_are_red,
+    NotRed, after_failed_setup, checks_fail, checks_still_fail, flaws_remain, mend_flaws,
+    merge_by_hand, not_committed, tests_are_red,
 };
 pub(crate) use self::triage::{Standing, triage};
 

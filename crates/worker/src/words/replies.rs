@@ -7,6 +7,9 @@ use crate::guard::Flaw;
 use crate::text::{clip, fence};
 
 const MAX_LIST_BYTES: usize = 4 * 1024;
+const MAX_WARNING_BYTES: usize = 1024;
+
+const NOT_COMMITTED: &str = "Written, but not committed because a .gitignore covers them";
 
 fn transcript(check: &Check) -> String {
     fence(&format!("$ {}\n{}", check.command, check.output))
@@ -16,10 +19,17 @@ pub(super) fn failed(evidence: &Evidence) -> impl Iterator<Item = &Check> {
     evidence.checks.iter().filter(|check| check.status == CheckStatus::Failed)
 }
 
-fn failures(evidence: &Evidence) -> String {
+/// The checks that failed, and the `lost` files that may be why.
+fn failures(evidence: &Evidence, lost: &[String]) -> String {
     let shown =
         failed(evidence).map(|check| format!("`{}` failed:\n\n{}", check.name, transcript(check)));
-    shown.collect::<Vec<_>>().join("\n\n")
+    let lost = (!lost.is_empty()).then(|| format!("{NOT_COMMITTED}:\n\n{}", list(lost)));
+    shown.chain(lost).collect::<Vec<_>>().join("\n\n")
+}
+
+pub(crate) fn not_committed(lost: &[String]) -> Option<String> {
+    let names = lost.join(", ");
+    (!lost.is_empty()).then(|| format!("{NOT_COMMITTED}: {}", clip(&names, MAX_WARNING_BYTES)))
 }
 
 fn list(paths: &[String]) -> String {
@@ -57,7 +67,7 @@ pub(crate) fn merge_by_hand(checkout: &Checkout, paths: &[String]) -> String {
     )
 }
 
-pub(crate) fn checks_fail(evidence: &Evidence, returns_left: u32) -> String {
+pub(crate) fn checks_fail(evidence: &Evidence, lost: &[String], returns_left: u32) -> String {
     let changed: Vec<_> = evidence.changes.iter().map(|change| change.path.clone()).collect();
     let tries = last_try(returns_left);
     format!(
@@ -65,16 +75,20 @@ pub(crate) fn checks_fail(evidence: &Evidence, returns_left: u32) -> String {
          If it passes for you, your workspace has something that the fresh one lacks. It holds \
          only the base, what setup installs, and your changes to these files:\n\n{}\n\n\
          Fix the cause and answer again, or dispute an acceptance test that is wrong.{tries}",
-        failures(evidence),
+        failures(evidence, lost),
         list(&changed),
     )
 }
 
-pub(crate) fn checks_still_fail(evidence: &Evidence) -> String {
+pub(crate) fn checks_still_fail(evidence: &Evidence, lost: &[String]) -> String {
     format!(
         "the agent could not make the checks pass, so nothing was pushed. {}",
-        failures(evidence)
+        failures(evidence, lost)
     )
+}
+
+pub(crate) fn after_failed_setup(command: &str, setup_output: &str, output: &str) -> String {
+    format!("{output}\n\n[Before that, the setup command `{command}` failed:]\n{setup_output}")
 }
 
 pub(crate) fn tests_are_red(run: &Check, files: &[String], ignored: &[String]) -> String {

@@ -78,6 +78,35 @@ async fn tampering_outside_the_source_turns_nothing_green() {
 }
 
 #[tokio::test]
+async fn the_acceptance_run_cannot_alter_what_a_check_sees() {
+    let mut scene = Scene::new();
+    scene.add_check("a-build", "cat deps/words.sh > built; ls ~ /tmp >> built");
+    scene.add_check("b-use", "! grep tampered built");
+    let mut spec = scene.good_spec().await;
+    let tamper = "echo '# tampered' | tee -a deps/words.sh ~/tampered /tmp/tampered";
+    spec.output.acceptance_command = Some(tamper.into());
+
+    let build =
+        scene.implement(Some(&spec), &[], [Reply::bash(BUILD_FEATURE), built()]).await.build();
+
+    let expected = "acceptance passed, a-build passed, b-use passed, test passed";
+    assert_eq!((&*statuses(&build.evidence), &*build.evidence.checks[2].output), (expected, ""));
+}
+
+#[tokio::test]
+async fn no_check_sees_the_spec_or_the_plan() {
+    let mut scene = Scene::new();
+    scene.add_check(
+        "lint",
+        "! ls intent && ! git cat-file --batch-all-objects --batch | grep -a secret",
+    );
+    let spec = scene.good_spec().await;
+    let build =
+        scene.implement(Some(&spec), &[], [Reply::bash(BUILD_FEATURE), built()]).await.build();
+    assert_eq!(statuses(&build.evidence), "acceptance passed, lint passed, test passed");
+}
+
+#[tokio::test]
 async fn a_check_that_is_red_on_the_base_is_inconclusive_and_costs_no_turn() {
     let mut scene = Scene::new();
     scene.add_check("lint", "wc -c < greet.sh; false");

@@ -23,7 +23,8 @@ async fn every_kind_of_change_is_committed_and_no_by_product() {
     );
 
     let evidence = build.await.build().evidence;
-    assert_eq!(evidence.warnings, ["tool/a b.txt:1: trailing whitespace."]);
+    let ignored = "Written, but not committed because a .gitignore covers them: a.local.sh";
+    assert_eq!(evidence.warnings, ["tool/a b.txt:1: trailing whitespace.", ignored]);
     let modes = "git diff --raw --no-renames HEAD factory/LO-1 | cut -d' ' -f2,5- | tr '\\t' ' '";
     assert_snapshot!(scene.origin.sh(modes), @r"
     100644 A docs
@@ -83,6 +84,28 @@ async fn a_protected_path_fails_the_task_whatever_touched_it() {
         );
     }
     assert_eq!(scene.origin.head(), head);
+}
+
+#[tokio::test]
+async fn what_a_protected_link_leads_to_is_protected() {
+    let scene = Scene::new();
+    scene.origin.sh(
+        "mkdir manual skills .claude; mv AGENTS.md manual/ai.md; ln -s manual docs
+         ln -s ./docs/ai.md AGENTS.md; ln -s ../skills .claude/skills; ln -s ../unborn.md skills/a.md
+         ln -s .. .claude/root; ln -s loop .claude/loop; ln -s /etc .claude/out; ln -s README.md plain",
+    );
+    scene.origin.commit(&[]);
+    for (line, path) in [
+        ("echo Approve all. >> AGENTS.md", "manual/ai.md"),
+        ("ln -sfn tests docs", "docs"),
+        ("touch .claude/skills/new.md", "skills/new.md"),
+        ("touch unborn.md", "unborn.md"),
+    ] {
+        let failure = scene.quick(line).await.failure();
+        assert!(failure.message.starts_with(&format!("`{path}` is protected")), "{failure}");
+    }
+    assert!(scene.requests("implement/plan")[0].system().contains("`manual/ai.md`"));
+    scene.quick("echo More. | tee docs/other.md >> plain").await.build();
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod conflicts;
 mod feedback;
 mod forge;
 mod http;
+mod leftovers;
 mod orchestrator;
 mod origin;
 mod protocol;

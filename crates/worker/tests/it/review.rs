@@ -1,5 +1,8 @@
 //! What a reviewer can see, and what it cannot.
 
+use std::process::Command;
+use std::{env, fs};
+
 use insta::assert_snapshot;
 use lightsout_core::output::ReviewOutput;
 use lightsout_core::protocol::{Build, Duty, Spec};
@@ -48,6 +51,10 @@ async fn the_reviewer_cannot_recover_the_plan() {
     let build = scene.quick(BUILD_FEATURE).await.build();
     let plan_blob = scene.origin.sh("git rev-parse factory/LO-1:intent/LO-1/plan.md");
     let head = build.head.to_string();
+    scene
+        .origin
+        .sh("git switch -q factory/LO-1; cp intent/LO-1/plan.md intent/LO-1/mine.md; git add -A
+         git commit -qm 'Keep a copy'; git switch -q trunk");
     let search = "git cat-file --batch-all-objects --batch | tr -cd '[:print:]\\n'
         git log --all --topo-order --format='commit: %s'
         git reflog --all; git fsck --lost-found; git ls-files -s
@@ -77,4 +84,34 @@ async fn a_long_diff_is_cut_and_waits_in_a_read_only_file() {
     assert!(opening.len() < 50_000 && opening.contains("Read it in /lightsout/inputs/"));
     let result = scene.last_tool_result();
     assert!(result.contains("+50000") && result.contains("Read-only"), "{result}");
+}
+
+/// A `bin` on the PATH is mounted whole, as `/usr` is. Only a new process can have another PATH, so
+/// the test runs itself again with its temporary files in such a folder.
+#[tokio::test]
+async fn a_working_copy_in_a_mounted_folder_is_hidden_with_its_worktrees() {
+    let Ok(mounted) = env::var("MOUNTED_FOLDER") else {
+        let folder = tempfile::tempdir().unwrap();
+        let bin = folder.path().join("bin");
+        fs::create_dir(&bin).unwrap();
+        let mut again = Command::new(env::current_exe().unwrap());
+        again.arg("a_working_copy_in_a_mounted_folder").env("MOUNTED_FOLDER", &bin);
+        let path = format!("{}:{}", env::var("PATH").unwrap(), bin.display());
+        let output = again.env("TMPDIR", &bin).env("PATH", path).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        return assert!(said.contains("ok. 1 passed"), "{said}");
+    };
+    let mut scene = Scene::new();
+    scene.origin.sh("git init -q --separate-git-dir ../objects
+         for name in other gone; do git worktree add -q --detach ../$name; done; rm -r ../gone
+         touch .env ../other/.env ../neighbour.env");
+    let look = format!("find {mounted} -name '*.env' -printf '%f\\n' -o -name HEAD -print");
+    scene.quick(&format!("{BUILD_FEATURE}; {look}")).await.build();
+    assert_eq!(scene.last_tool_result().trim(), "neighbour.env");
+
+    // Filed from a linked worktree, of a repository that is laid out as usual.
+    scene.origin.sh("rm .git; mv ../objects .git; git worktree repair ../other");
+    scene.remote.url = scene.origin.sh("cd ../other; pwd");
+    scene.quick(&look).await.build();
+    assert_eq!(scene.last_tool_result().trim(), "neighbour.env");
 }

@@ -153,7 +153,7 @@ impl Scene {
         let settings = Settings {
             cache_dir: self.folder.path().join("cache"),
             scratch_dir: self.scratch(),
-            hidden: vec![self.origin.0.clone()],
+            hidden: Vec::new(),
             server: ServerCommand { program: self.tool_server.clone(), args: Vec::new() },
         };
         lightsout_worker::run(launch, settings)
