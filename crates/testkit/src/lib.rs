@@ -3,6 +3,7 @@
 pub mod cli;
 pub mod conformance;
 pub mod contracts;
+pub mod linear;
 pub mod model;
 pub mod rig;
 pub mod world;

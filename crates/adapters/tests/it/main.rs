@@ -1,4 +1,5 @@
 //! Each adapter against the real thing where there is one.
 
+mod linear;
 mod process;
 mod sqlite;

@@ -13,6 +13,8 @@ use serde_json::{Map, Value};
 
 /// `Err` says what is wrong, and where.
 type Verdict = Result<(), String>;
+/// Takes a type's name, the object, and where it is.
+type CheckObject<'a> = dyn Fn(&str, &Map<String, Value>, &str) -> Verdict + 'a;
 
 pub struct GraphQl {
     schema: Valid<Schema>,
@@ -91,7 +93,7 @@ impl GraphQl {
         ty: &Type,
         value: &Value,
         at: &str,
-        check_object: &dyn Fn(&str, &Map<String, Value>, &str) -> Verdict,
+        check_object: &CheckObject,
     ) -> Verdict {
         let name = ty.inner_named_type().as_str();
         let fits = match (value, &self.schema.types[name]) {
