@@ -7,7 +7,7 @@ pub(crate) struct Row {
     /// One value for each round.
     pub(crate) ours: Vec<f64>,
     pub(crate) target: Option<f64>,
-    pub(crate) peer: (&'static str, Vec<f64>),
+    pub(crate) peer: Option<(&'static str, Vec<f64>)>,
 }
 
 impl Row {
@@ -24,14 +24,20 @@ impl Row {
     }
 
     fn cells(&self) -> [String; 5] {
-        let (peer, theirs) = &self.peer;
+        let beside = |(peer, theirs): &(&str, Vec<f64>)| {
+            (
+                format!("{peer}: {}", self.spread(theirs)),
+                format!("{:.1}x", median(theirs) / median(&self.ours)),
+            )
+        };
+        let (peer, ratio) = self.peer.as_ref().map(beside).unwrap_or_default();
         let verdict = if self.misses_target() { "MISSED" } else { "met" };
         [
             self.what.to_owned(),
             self.spread(&self.ours),
             self.target.map(|it| format!("{it} {}: {verdict}", self.unit)).unwrap_or_default(),
-            format!("{peer}: {}", self.spread(theirs)),
-            format!("{:.1}x", median(theirs) / median(&self.ours)),
+            peer,
+            ratio,
         ]
     }
 }

@@ -2,6 +2,7 @@
 
 mod figure;
 mod memory;
+mod serve;
 mod steps;
 
 use std::env;
@@ -13,7 +14,7 @@ use crate::figure::Row;
 /// A name, and the function that measures its rows.
 type Group = (&'static str, fn(&Programs) -> Vec<Row>);
 
-const GROUPS: [Group; 1] = [("steps", steps::measure)];
+const GROUPS: [Group; 2] = [("steps", steps::measure), ("serve", serve::measure)];
 
 struct Programs {
     lightsout: PathBuf,

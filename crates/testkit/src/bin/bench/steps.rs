@@ -42,7 +42,7 @@ pub(crate) fn measure(programs: &Programs) -> Vec<Row> {
         unit,
         ours: ours.iter().map(our).collect(),
         target,
-        peer: ("Claude Code", theirs.iter().map(their).collect()),
+        peer: Some(("Claude Code", theirs.iter().map(their).collect())),
     };
     let memory = |what, target, our| row(what, "MiB", target, our, |it| it.mib);
     vec![
