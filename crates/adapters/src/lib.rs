@@ -1,5 +1,8 @@
 //! One folder per outside system, each implementing ports of the orchestrator.
 
+pub mod gitea;
+pub mod github;
+mod hub;
 pub mod linear;
 pub mod local;
 pub mod process;

@@ -1,0 +1,69 @@
+//! CI on Gitea, where everything reports through commit statuses, its own Actions too.
+
+use globset::Glob;
+use lightsout_core::CommitSha;
+use serde::{Deserialize, Serialize};
+
+use crate::hub::shapes::{Id, or_default};
+use crate::hub::{Answer, Job, Outcome, Repo, Tolerate, statuses};
+
+pub(super) async fn jobs(repo: &Repo, commit: &CommitSha) -> Answer<Vec<Job>> {
+    // The default order is by the second, which is not stable from page to page.
+    let list = repo.get(&format!("commits/{commit}/statuses")).query("sort", "highestindex");
+    let mut jobs = statuses(list).await?;
+    for job in &mut jobs {
+        // Only Gitea itself links to a page without naming the server.
+        job.is_native = job.url.starts_with('/') && job.url.contains("/actions/runs/");
+        if job.is_native && job.summary == "Has been cancelled" {
+            job.outcome = Outcome::Cancelled;
+        }
+    }
+    Ok(jobs)
+}
+
+pub(super) async fn required(repo: &Repo, base: &str) -> Answer<Vec<Glob>> {
+    #[derive(Serialize, Deserialize)]
+    struct Branch {
+        enable_status_check: bool,
+        #[serde(default, deserialize_with = "or_default")]
+        status_check_contexts: Vec<String>,
+    }
+
+    let branch = repo.get(&format!("branches/{base}")).read::<Branch>().await.tolerate(&[404])?;
+    let patterns = branch
+        .into_iter()
+        .filter(|it| it.enable_status_check)
+        .flat_map(|it| it.status_check_contexts);
+    Ok(patterns.filter_map(|pattern| Glob::new(&pattern).ok()).collect())
+}
+
+pub(super) async fn log_id(repo: &Repo, commit: &CommitSha, job: &Job) -> Answer<Option<u64>> {
+    #[derive(Serialize, Deserialize)]
+    struct Runs {
+        workflow_runs: Vec<Id>,
+    }
+    #[derive(Serialize, Deserialize)]
+    struct Jobs {
+        jobs: Vec<WorkflowJob>,
+    }
+    #[derive(Serialize, Deserialize)]
+    struct WorkflowJob {
+        id: u64,
+        html_url: String,
+    }
+
+    if !job.is_native {
+        return Ok(None);
+    }
+    // A job's page is numbered otherwise than the job.
+    let runs =
+        repo.get("actions/runs").query("head_sha", commit).all_in(|page: Runs| page.workflow_runs);
+    for run in runs.await? {
+        let jobs =
+            repo.get(&format!("actions/runs/{}/jobs", run.id)).all_in(|page: Jobs| page.jobs);
+        if let Some(found) = jobs.await?.iter().find(|it| it.html_url.ends_with(&job.url)) {
+            return Ok(Some(found.id));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,173 @@
+//! Where Gitea goes its own way.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use globset::Glob;
+use lightsout_core::{CommitSha, Thread};
+use lightsout_orchestrator::ports::{Handing, PortResult, Store};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{actions, issues, reviews};
+use crate::hub::shapes::{Comment, Heading, Issue, Pull, Repository, Review, User};
+use crate::hub::{
+    Account, Answer, Call, Dialect, Diff, Happening, Inline, Job, Mergeability, Post, Repo, Upload,
+};
+
+/// A title that begins with one of these, in any case, makes a draft.
+const DRAFT_PREFIXES: [&str; 2] = ["WIP:", "[WIP]"];
+
+pub(super) struct GiteaDialect {
+    pub(super) web: Url,
+    pub(super) store: Arc<dyn Store>,
+}
+
+#[async_trait]
+impl Dialect for GiteaDialect {
+    fn envelope<'a>(
+        &self,
+        header: &dyn Fn(&str) -> Option<&'a str>,
+    ) -> (Option<&'a str>, Option<&'a str>) {
+        (header("x-gitea-event"), header("x-gitea-signature"))
+    }
+
+    /// Only a repository's administrators may ask, and the gate's token never reaches a worker.
+    fn permission_reader<'a>(&self, repo: &'a Repo) -> &'a Account {
+        &repo.gate
+    }
+
+    fn issues<'a>(&self, repo: &'a Repo) -> Call<'a> {
+        repo.get("issues").query("type", "issues")
+    }
+
+    fn assignee_parameter(&self) -> &'static str {
+        "assigned_by"
+    }
+
+    fn pulls_by_change<'a>(&self, repo: &'a Repo) -> Call<'a> {
+        repo.get("pulls").query("sort", "recentupdate")
+    }
+
+    /// This list has no pages.
+    async fn conversation(&self, repo: &Repo, number: u64) -> Answer<Vec<Comment>> {
+        repo.get(&format!("issues/{number}/comments")).read().await
+    }
+
+    async fn history(&self, repo: &Repo, number: u64) -> Answer<Vec<Happening>> {
+        issues::history(repo, number).await
+    }
+
+    async fn blockers(&self, repo: &Repo, number: u64) -> Answer<Vec<Heading>> {
+        repo.get(&format!("issues/{number}/dependencies")).all().await
+    }
+
+    async fn editor_since(
+        &self,
+        repo: &Repo,
+        issue: &Issue,
+        handing: &Handing,
+    ) -> PortResult<Option<User>> {
+        let is_unchanged = issues::is_as_handed_over(&*self.store, repo, issue, handing).await?;
+        Ok((!is_unchanged).then(User::default))
+    }
+
+    async fn forget(&self, ticket: &str) -> PortResult<()> {
+        issues::forget(&*self.store, ticket).await
+    }
+
+    fn upload(&self, link: &str) -> Option<Upload> {
+        issues::upload(&self.web, link)
+    }
+
+    fn stores_uploads(&self, url: &Url) -> bool {
+        url.host() == self.web.host()
+    }
+
+    /// By the address that is known to work from here, which the server's own may not be.
+    fn clone_url(&self, about: &Repository) -> String {
+        format!("{}{}/{}.git", self.web, about.owner.login, about.name)
+    }
+
+    async fn open_pulls(&self, repo: &Repo, _: &str, base: &str) -> Answer<Vec<Pull>> {
+        repo.get("pulls").query("state", "open").query("base_branch", base).all().await
+    }
+
+    fn title(&self, title: String, draft: bool) -> String {
+        let begins_with = |prefix: &&str| {
+            title.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+        };
+        match (draft, DRAFT_PREFIXES.iter().any(begins_with)) {
+            (true, _) => format!("{} {title}", DRAFT_PREFIXES[0]),
+            // The issue's own title must not keep it a draft.
+            (false, true) => format!("“{title}”"),
+            (false, false) => title,
+        }
+    }
+
+    async fn create_pull(&self, repo: &Repo, fields: Value, _: bool) -> Answer<Pull> {
+        repo.post("pulls", fields).read().await
+    }
+
+    fn mergeability(&self, pull: &Pull, base: &CommitSha) -> Mergeability {
+        let contains_base = pull.merge_base.as_deref() == Some(base.as_str());
+        // A draft is never mergeable, whatever is in it.
+        if pull.mergeable == Some(true) || pull.draft || contains_base {
+            Mergeability::NoKnownConflict
+        } else {
+            Mergeability::CheckingOrConflict
+        }
+    }
+
+    /// Its queue of checks alone can sleep for two seconds.
+    fn time_to_check_merge(&self) -> Duration {
+        Duration::from_secs(5)
+    }
+
+    async fn inline_posts(&self, repo: &Repo, pull: u64, reviews: &[Review]) -> Answer<Vec<Post>> {
+        reviews::inline_posts(repo, pull, reviews).await
+    }
+
+    async fn diff(&self, repo: &Repo, pull: u64) -> Answer<Diff> {
+        let text = repo.get(&format!("pulls/{pull}.diff")).bytes().await?;
+        Ok(Diff::parse(&String::from_utf8_lossy(&text)))
+    }
+
+    async fn submit_review(
+        &self,
+        repo: &Repo,
+        pull: u64,
+        head: &CommitSha,
+        body: &str,
+        inline: &[Inline],
+    ) -> Answer<bool> {
+        let comments: Vec<_> = inline
+            .iter()
+            .map(|it| json!({ "path": it.path, "new_position": it.line, "body": it.text }))
+            .collect();
+        let review =
+            json!({ "commit_id": head, "event": "COMMENT", "body": body, "comments": comments });
+        reviews::submit(repo, &repo.gate, pull, review).await
+    }
+
+    async fn reply_in(&self, repo: &Repo, pull: u64, thread: &Thread, text: &str) -> Answer<bool> {
+        reviews::reply(repo, pull, thread, text).await
+    }
+
+    async fn jobs(&self, repo: &Repo, commit: &CommitSha) -> Answer<Vec<Job>> {
+        actions::jobs(repo, commit).await
+    }
+
+    async fn required_jobs(&self, repo: &Repo, base: &str) -> Answer<Vec<Glob>> {
+        actions::required(repo, base).await
+    }
+
+    fn workflow_folders(&self) -> &'static [&'static str] {
+        &[".gitea/workflows", ".github/workflows"]
+    }
+
+    async fn log_id(&self, repo: &Repo, commit: &CommitSha, job: &Job) -> Answer<Option<u64>> {
+        actions::log_id(repo, commit, job).await
+    }
+}

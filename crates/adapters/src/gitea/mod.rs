@@ -1,0 +1,76 @@
+//! Gitea, as forge and as tracker.
+
+mod actions;
+mod dialect;
+mod issues;
+mod reviews;
+
+use std::sync::Arc;
+
+use lightsout_core::Span;
+use lightsout_orchestrator::ports::PortResult;
+use serde::Deserialize;
+use url::Url;
+
+use self::dialect::GiteaDialect;
+use crate::Surroundings;
+pub use crate::hub::Hub as Gitea;
+use crate::hub::{Account, Intake, Paging, Server, Setup, Site, default_label, yes};
+use crate::secret::SecretSource;
+
+/// An administrator can make pages smaller than this, and some lists have no links.
+const PAGING: Paging = Paging { size_parameter: "limit", size: 50, links: false };
+
+/// The `[gitea]` section of `lightsout.toml`.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// With or without `/api/v1`.
+    #[serde(default = "gitea_com")]
+    pub url: Url,
+    pub token: SecretSource,
+    pub gate_token: Option<SecretSource>,
+    pub webhook_secret: Option<SecretSource>,
+    pub poll: Option<Span>,
+    /// Whether the repositories' own issues can be handed over.
+    #[serde(default = "yes")]
+    pub issues: bool,
+    #[serde(default = "default_label")]
+    pub label: String,
+    /// An account to which assigning an issue hands it over.
+    pub assignee: Option<String>,
+}
+
+fn gitea_com() -> Url {
+    Url::parse("https://gitea.com").expect("the address is valid")
+}
+
+pub fn connect(config: &Config, surroundings: &Surroundings<'_>) -> PortResult<Arc<Gitea>> {
+    let sub_path = config.url.path().trim_end_matches('/').trim_end_matches("/api/v1");
+    let [web, api] = ["/", "/api/v1"].map(|rest| {
+        let mut url = config.url.clone();
+        url.set_path(&format!("{sub_path}{rest}"));
+        url
+    });
+    let server = Server::new("Gitea", api, PAGING)?;
+    let account = |setting, source| {
+        surroundings.secret(setting, source).map(|token| Account::new(&server, setting, token))
+    };
+    let setup = Setup {
+        name: "gitea",
+        site: Site { roots: vec![web.clone()], other_hosts: Vec::new() },
+        author: account("gitea.token", &config.token)?,
+        gate: config
+            .gate_token
+            .as_ref()
+            .map(|source| account("gitea.gate_token", source))
+            .transpose()?,
+        intake: config
+            .issues
+            .then(|| Intake { label: config.label.clone(), assignee: config.assignee.clone() }),
+        webhook_secret: config.webhook_secret.as_ref(),
+        poll: config.poll,
+    };
+    Gitea::new(GiteaDialect { web, store: surroundings.store.clone() }, setup, surroundings)
+        .map(Arc::new)
+}

@@ -1,0 +1,81 @@
+//! The few things that only GitHub's GraphQL API can do.
+
+use std::time::Duration;
+
+use lightsout_orchestrator::ports::{PortError, PortResult};
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::hub::shapes::{Pull, or_default};
+use crate::hub::{Call, Repo};
+
+const THROTTLE: Duration = Duration::from_secs(60);
+pub(super) const NO_DRAFTS: &str = "draft pull requests are not supported";
+
+const TO_DRAFT: &str = "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }";
+const TO_READY: &str = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }";
+
+#[derive(Serialize, Deserialize)]
+struct Reply {
+    #[serde(default)]
+    data: Value,
+    #[serde(default, deserialize_with = "or_default")]
+    errors: Vec<Error>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Error {
+    #[serde(default, rename = "type")]
+    kind: String,
+    message: String,
+}
+
+/// Errors come with status 200.
+async fn ask(repo: &Repo, query: &str, variables: Value) -> PortResult<Value> {
+    let account = &repo.author;
+    // Enterprise Server has it beside `/api/v3`, not below.
+    let mut url = account.server.api.clone();
+    url.set_path(&format!("{}/graphql", url.path().trim_end_matches('/').trim_end_matches("/v3")));
+    let call = Call::new(account, repo, Method::POST, url);
+    let reply: Reply = call.json(json!({ "query": query, "variables": variables })).read().await?;
+    let Some(Error { kind, message }) = reply.errors.first() else {
+        let nothing =
+            || PortError::Unavailable("GitHub's GraphQL API answered without data".to_owned());
+        return Some(reply.data).filter(Value::is_object).ok_or_else(nothing);
+    };
+    let cause = format!("GitHub's GraphQL API answered {message:?}");
+    Err(match &**kind {
+        "RATE_LIMITED" | "RATE_LIMIT" => account.throttle.hold(THROTTLE),
+        "FORBIDDEN" | "INSUFFICIENT_SCOPES" => {
+            PortError::Refused(format!("{cause}; check the permissions of `{}`", account.setting))
+        }
+        "UNPROCESSABLE" => PortError::Refused(cause),
+        _ => PortError::Unavailable(cause),
+    })
+}
+
+pub(super) async fn set_draft(repo: &Repo, pull: &Pull, draft: bool) -> PortResult<()> {
+    match ask(repo, if draft { TO_DRAFT } else { TO_READY }, json!({ "id": pull.node_id })).await {
+        Err(error) if error.to_string().to_lowercase().contains(NO_DRAFTS) => Ok(()),
+        answer => answer.map(drop),
+    }
+}
+
+/// Some `fields` of an issue.
+pub(super) async fn issue<T: DeserializeOwned>(
+    repo: &Repo,
+    number: u64,
+    fields: &str,
+) -> PortResult<T> {
+    let query = format!(
+        "query($owner: String!, $name: String!, $number: Int!) {{ \
+         repository(owner: $owner, name: $name) {{ issue(number: $number) {{ {fields} }} }} }}"
+    );
+    let (owner, name) = repo.full_name.split_once('/').unwrap_or_default();
+    let data = ask(repo, &query, json!({ "owner": owner, "name": name, "number": number })).await?;
+    T::deserialize(&data["repository"]["issue"]).map_err(|error| {
+        PortError::Unavailable(format!("cannot read what GitHub's GraphQL API answered: {error}"))
+    })
+}

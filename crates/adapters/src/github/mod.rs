@@ -1,0 +1,119 @@
+//! GitHub and GitHub Enterprise Server, as forge and as tracker.
+
+mod app;
+mod checks;
+mod dialect;
+mod graphql;
+mod issues;
+mod reviews;
+
+use std::sync::Arc;
+
+use lightsout_core::Span;
+use lightsout_orchestrator::ports::{PortError, PortResult};
+use serde::Deserialize;
+use url::Url;
+
+use self::app::App;
+pub use self::app::AppConfig;
+use self::dialect::GitHubDialect;
+use crate::Surroundings;
+pub use crate::hub::Hub as GitHub;
+use crate::hub::{Account, Intake, Paging, Server, Setup, Site, default_label, yes};
+use crate::secret::SecretSource;
+
+const PAGING: Paging = Paging { size_parameter: "per_page", size: 100, links: true };
+
+/// The `[github]` section of `lightsout.toml`.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The API's address.
+    #[serde(default = "github_com_api")]
+    pub url: Url,
+    pub token: Option<SecretSource>,
+    pub gate_token: Option<SecretSource>,
+    pub author: Option<AppConfig>,
+    pub gate: Option<AppConfig>,
+    pub webhook_secret: Option<SecretSource>,
+    pub poll: Option<Span>,
+    /// Whether the repositories' own issues can be handed over.
+    #[serde(default = "yes")]
+    pub issues: bool,
+    #[serde(default = "default_label")]
+    pub label: String,
+    /// An account to which assigning an issue hands it over.
+    pub assignee: Option<String>,
+}
+
+fn github_com_api() -> Url {
+    Url::parse("https://api.github.com").expect("the address is valid")
+}
+
+pub fn connect(config: &Config, surroundings: &Surroundings<'_>) -> PortResult<Arc<GitHub>> {
+    let server = Server::new("GitHub", config.url.clone(), PAGING)?;
+    let account = |(token_setting, token): (_, &Option<_>), (app_setting, app): (_, &Option<_>)| {
+        Ok(match (token, app) {
+            (Some(token), None) => Some(Account::new(
+                &server,
+                token_setting,
+                surroundings.secret(token_setting, token)?,
+            )),
+            (None, Some(app)) => Some(Account::new(
+                &server,
+                app_setting,
+                App::new(&server, app_setting, app, surroundings)?,
+            )),
+            (None, None) => None,
+            (Some(_), Some(_)) => {
+                return Err(PortError::Refused(format!(
+                    "lightsout.toml has both `{token_setting}` and [{app_setting}]; remove one"
+                )));
+            }
+        })
+    };
+    let author = account(("github.token", &config.token), ("github.author", &config.author))?
+        .ok_or_else(|| {
+            PortError::Refused(
+                "[github] in lightsout.toml needs a `token`, or an App in [github.author]"
+                    .to_owned(),
+            )
+        })?;
+    let gate = account(("github.gate_token", &config.gate_token), ("github.gate", &config.gate))?;
+
+    let (api, web) = (config.url.clone(), website(&config.url));
+    let mut other_hosts = [
+        "api.github.com",
+        "codeload.github.com",
+        "raw.githubusercontent.com",
+        "patch-diff.githubusercontent.com",
+        "ssh.github.com",
+        "www.github.com",
+    ]
+    .map(str::to_owned)
+    .to_vec();
+    other_hosts.extend(
+        web.domain()
+            .iter()
+            .flat_map(|host| ["codeload", "raw"].map(|part| format!("{part}.{host}"))),
+    );
+    let roots = vec![website(&github_com_api()), web.clone(), api.join("/").unwrap_or(api)];
+    let setup = Setup {
+        name: "github",
+        site: Site { roots, other_hosts },
+        author,
+        gate,
+        intake: config
+            .issues
+            .then(|| Intake { label: config.label.clone(), assignee: config.assignee.clone() }),
+        webhook_secret: config.webhook_secret.as_ref(),
+        poll: config.poll,
+    };
+    GitHub::new(GitHubDialect { web }, setup, surroundings).map(Arc::new)
+}
+
+/// The API is at `api.HOST`, or at `HOST/api/v3` on Enterprise Server.
+fn website(api: &Url) -> Url {
+    let origin = api.origin().ascii_serialization().replacen("://api.", "://", 1);
+    Url::parse(&origin).unwrap_or_else(|_| api.clone())
+}

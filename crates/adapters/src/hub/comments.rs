@@ -1,0 +1,235 @@
+//! Hearing people's comments, and saying each of the factory's exactly once.
+
+use lightsout_core::output::Finding;
+use lightsout_core::{Place, Review, Thread};
+use lightsout_orchestrator::ports::{Comment, PortResult};
+use ring::digest::{SHA256, digest};
+use serde_json::json;
+
+use super::call::Call;
+use super::shapes::{self, Time, User, timestamp};
+use super::{Diff, Hub, Repo, Tolerate};
+use crate::wording;
+
+const MARKER_START: &str = "<!-- lightsout:";
+/// Further findings go into the review's body.
+const MAX_INLINE_FINDINGS: usize = 30;
+
+/// Anything that someone has written on an issue or a pull request.
+pub(crate) struct Post {
+    /// Each kind has its own series of ids.
+    pub(crate) kind: &'static str,
+    pub(crate) id: u64,
+    pub(crate) author: User,
+    pub(crate) at: Time,
+    pub(crate) text: String,
+    pub(crate) place: Place,
+}
+
+impl Post {
+    /// It was written earlier, but nobody could see it until its review was submitted.
+    pub(crate) fn inline(
+        comment: shapes::Comment,
+        review: Option<&shapes::Review>,
+        thread: Thread,
+    ) -> Self {
+        let submitted = review.and_then(|review| review.submitted_at);
+        let at = submitted.map_or(comment.created_at, |at| at.max(comment.created_at));
+        Self { at, ..Self::new("inline", comment, Place::Thread(thread)) }
+    }
+
+    fn new(kind: &'static str, comment: shapes::Comment, place: Place) -> Self {
+        let author = if comment.original_author.is_empty() {
+            comment.user
+        } else {
+            User { login: comment.original_author, ..User::default() }
+        };
+        Self { kind, id: comment.id, author, at: comment.created_at, text: comment.body, place }
+    }
+
+    /// The author alone does not tell, as the token may be a person's; nor the marker, which
+    /// anyone can paste.
+    async fn is_ours(&self, repo: &Repo) -> PortResult<bool> {
+        Ok(Marker::is_on(&self.text)
+            && (self.author.is(repo.author.login(repo).await?)
+                || self.author.is(repo.gate.login(repo).await?)))
+    }
+}
+
+/// A comment on a line of the new side of the diff.
+pub(crate) struct Inline {
+    pub(crate) path: String,
+    pub(crate) line: u32,
+    pub(crate) text: String,
+}
+
+/// An invisible last line by which the factory knows a post again.
+pub(crate) struct Marker(String);
+
+impl Marker {
+    pub(super) fn status() -> Self {
+        Self(format!("{MARKER_START}status -->"))
+    }
+
+    pub(super) fn of(id: &str) -> Self {
+        let hash = digest(&SHA256, id.as_bytes());
+        Self(format!("{MARKER_START}{} -->", hex::encode(&hash.as_ref()[..12])))
+    }
+
+    /// A quotation of the factory's comment has `>` before it.
+    pub(crate) fn is_on(text: &str) -> bool {
+        last_line(text).starts_with(MARKER_START)
+    }
+
+    pub(super) fn sign(&self, text: &str) -> String {
+        format!("{text}\n\n{}", self.0)
+    }
+
+    pub(super) async fn find<'a>(
+        &self,
+        repo: &Repo,
+        posts: &'a [Post],
+    ) -> PortResult<Option<&'a Post>> {
+        // Asked before the first post, so that its echo is recognised without a call.
+        repo.author.login(repo).await?;
+        repo.gate.login(repo).await?;
+        for post in posts {
+            if last_line(&post.text) == self.0 && post.is_ours(repo).await? {
+                return Ok(Some(post));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn last_line(text: &str) -> &str {
+    text.trim_end().lines().next_back().unwrap_or_default()
+}
+
+pub(super) fn say<'a>(repo: &'a Repo, number: u64, text: &str) -> Call<'a> {
+    repo.post(&format!("issues/{number}/comments"), json!({ "body": text }))
+}
+
+impl Hub {
+    pub(super) async fn conversation(
+        &self,
+        repo: &Repo,
+        number: u64,
+        place: Place,
+    ) -> PortResult<Vec<Post>> {
+        let comments = self.dialect.conversation(repo, number).await?;
+        Ok(comments
+            .into_iter()
+            .map(|comment| Post::new("comment", comment, place.clone()))
+            .collect())
+    }
+
+    pub(super) async fn pull_posts(&self, repo: &Repo, pull: u64) -> PortResult<Vec<Post>> {
+        let mut posts = self.conversation(repo, pull, Place::PullRequest).await?;
+        let mut reviews =
+            repo.get(&format!("pulls/{pull}/reviews")).all::<shapes::Review>().await?;
+        reviews.retain(|review| !review.is_pending());
+        let inline = self.dialect.inline_posts(repo, pull, &reviews).await?;
+        posts.extend(
+            reviews.into_iter().filter(|review| !review.body.trim().is_empty()).filter_map(
+                |review| {
+                    let shapes::Review { id, user: author, body: text, submitted_at, .. } = review;
+                    Some(Post {
+                        kind: "review",
+                        id,
+                        author,
+                        at: submitted_at?,
+                        text,
+                        place: Place::PullRequest,
+                    })
+                },
+            ),
+        );
+        posts.extend(inline);
+        posts.sort_by_key(|post| post.at);
+        Ok(posts)
+    }
+
+    /// Those of `posts` that are not the factory's, each with its author's standing.
+    pub(super) async fn hear(&self, repo: &Repo, posts: Vec<Post>) -> PortResult<Vec<Comment>> {
+        let mut comments = Vec::new();
+        for post in posts {
+            if !post.is_ours(repo).await? {
+                comments.push(Comment {
+                    id: format!("{}-{}", post.kind, post.id),
+                    standing: self.standing(repo, &post.author).await?,
+                    author: post.author.login,
+                    at: timestamp(post.at),
+                    text: post.text,
+                    place: post.place,
+                });
+            }
+        }
+        Ok(comments)
+    }
+
+    pub(super) async fn review_once(
+        &self,
+        repo: &Repo,
+        pull: u64,
+        id: &str,
+        review: &Review,
+    ) -> PortResult<()> {
+        let marker = Marker::of(id);
+        if marker.find(repo, &self.pull_posts(repo, pull).await?).await?.is_some() {
+            return Ok(());
+        }
+        let findings = &review.output.findings;
+        let diff = if findings.iter().any(|finding| finding.line.is_some()) {
+            // A diff can be too large for the system to show.
+            self.dialect.diff(repo, pull).await.tolerate(&[422])?.unwrap_or_default()
+        } else {
+            Diff::default()
+        };
+        let (mut inline, mut unplaced) = (Vec::new(), Vec::new());
+        for finding in findings {
+            match (&finding.path, finding.line) {
+                (Some(path), Some(line))
+                    if diff.shows(path, line) && inline.len() < MAX_INLINE_FINDINGS =>
+                {
+                    let text = Marker::of("finding").sign(&wording::inline_finding(finding));
+                    inline.push(Inline { path: path.clone(), line, text });
+                }
+                _ => unplaced.push(finding),
+            }
+        }
+
+        // Each way is plainer than the one before, and harder to refuse.
+        let body = |unplaced: &[&Finding]| marker.sign(&wording::review_body(review, unplaced));
+        let whole = body(&findings.iter().collect::<Vec<_>>());
+        let posted = !inline.is_empty()
+            && self
+                .dialect
+                .submit_review(repo, pull, &review.head, &body(&unplaced), &inline)
+                .await?
+            || self.dialect.submit_review(repo, pull, &review.head, &whole, &[]).await?;
+        if !posted {
+            say(repo, pull, &whole).by(&repo.gate).send().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn reply_once(
+        &self,
+        repo: &Repo,
+        pull: u64,
+        id: &str,
+        thread: Option<&Thread>,
+        text: &str,
+    ) -> PortResult<()> {
+        let marker = Marker::of(id);
+        if marker.find(repo, &self.pull_posts(repo, pull).await?).await?.is_some() {
+            return Ok(());
+        }
+        let text = marker.sign(&wording::reply(text));
+        match thread {
+            Some(thread) if self.dialect.reply_in(repo, pull, thread, &text).await? => Ok(()),
+            _ => Ok(say(repo, pull, &text).send().await?),
+        }
+    }
+}

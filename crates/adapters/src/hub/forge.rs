@@ -1,0 +1,105 @@
+//! The forge port, each part of which has a file of its own.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use lightsout_core::protocol::{Login, Remote};
+use lightsout_core::{CommitSha, Issue, PullRequest, Review, Thread};
+use lightsout_orchestrator::ports::{Access, Ci, Forge, PortError, PortResult, PullRequestState};
+use url::Url;
+
+use super::Hub;
+
+/// GitHub wants this name with an App's token. Otherwise, any will do.
+const GIT_USER: &str = "x-access-token";
+
+#[async_trait]
+impl Forge for Hub {
+    fn serves(&self, repo: &str) -> bool {
+        self.listed(repo).is_ok()
+    }
+
+    fn hosts(&self) -> Vec<String> {
+        self.hosts.clone()
+    }
+
+    async fn default_branch(&self, repo: &str) -> PortResult<String> {
+        Ok(self.listed(repo)?.about().await?.default_branch)
+    }
+
+    async fn branch_head(&self, repo: &str, branch: &str) -> PortResult<Option<CommitSha>> {
+        self.listed(repo)?.tip(branch).await
+    }
+
+    async fn settings_files(
+        &self,
+        repo: &str,
+        commit: &CommitSha,
+    ) -> PortResult<BTreeMap<String, Vec<u8>>> {
+        self.listed(repo)?.settings_files(commit).await
+    }
+
+    async fn remote(&self, repo: &str, access: Access) -> PortResult<Remote> {
+        let repo = self.listed(repo)?;
+        let url = self.dialect.clone_url(&repo.about().await?);
+        let is_ours = |url: Url| self.hosts.iter().any(|host| Some(&**host) == url.host_str());
+        if !Url::parse(&url).is_ok_and(is_ours) {
+            return Err(PortError::Refused(format!(
+                "{} is to be cloned from {url}, where the token may not go; check `{}.url` in lightsout.toml",
+                repo.listed, self.name
+            )));
+        }
+        let token = repo.author.credentials.git_token(repo, access).await?;
+        Ok(Remote { url, login: Some(Login { user: GIT_USER.to_owned(), token }) })
+    }
+
+    async fn publish(&self, issue: &Issue) -> PortResult<PullRequest> {
+        let pull = self.publish_pull(self.listed(&issue.target.repo)?, issue).await?;
+        Ok(PullRequest { id: pull.number.to_string(), url: Some(pull.html_url) })
+    }
+
+    async fn pull_request_state(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+    ) -> PortResult<PullRequestState> {
+        self.pull_state(self.listed(&issue.target.repo)?, issue, number(pull_request)?).await
+    }
+
+    async fn ci(&self, issue: &Issue, head: &CommitSha) -> PortResult<Ci> {
+        self.judge_ci(self.listed(&issue.target.repo)?, issue, head).await
+    }
+
+    async fn rerun_ci(&self, issue: &Issue, head: &CommitSha, run: &str) -> PortResult<()> {
+        self.rerun(self.listed(&issue.target.repo)?, head, run).await
+    }
+
+    async fn post_review(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        id: &str,
+        review: &Review,
+    ) -> PortResult<()> {
+        self.review_once(self.listed(&issue.target.repo)?, number(pull_request)?, id, review).await
+    }
+
+    async fn reply(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        id: &str,
+        thread: Option<&Thread>,
+        text: &str,
+    ) -> PortResult<()> {
+        self.reply_once(self.listed(&issue.target.repo)?, number(pull_request)?, id, thread, text)
+            .await
+    }
+}
+
+pub(super) fn number(pull_request: &PullRequest) -> PortResult<u64> {
+    let id = &pull_request.id;
+    id.parse().map_err(|_| {
+        PortError::Refused(format!("{id} is another forge's pull request; restart the issue"))
+    })
+}

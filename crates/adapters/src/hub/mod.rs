@@ -1,0 +1,120 @@
+//! A tracker and a forge in one, behind a REST API in GitHub's mould.
+//!
+//! All that such systems have in common is here. What one does in its own way is its [`Dialect`].
+
+mod account;
+mod attachments;
+mod call;
+mod ci;
+mod comments;
+mod dialect;
+mod diff;
+mod files;
+mod forge;
+mod log;
+mod memo;
+mod poll;
+mod pulls;
+mod repo;
+pub(crate) mod shapes;
+mod source;
+mod standing;
+mod tracker;
+mod workflows;
+
+use std::time::{Duration, Instant};
+
+use lightsout_core::{Secret, Span};
+use lightsout_orchestrator::ports::{PortError, PortResult};
+
+pub(crate) use self::account::{Account, Credentials, Paging, Server};
+pub(crate) use self::attachments::Upload;
+pub(crate) use self::call::{Answer, Call, Tolerate};
+pub(crate) use self::ci::{Job, Outcome, statuses};
+pub(crate) use self::comments::{Inline, Marker, Post};
+pub(crate) use self::dialect::{Act, Dialect, Happening, Mergeability};
+pub(crate) use self::diff::Diff;
+pub(crate) use self::memo::Memo;
+pub(crate) use self::repo::{Repo, Site};
+use crate::secret::SecretSource;
+use crate::surroundings::{Surroundings, poll_interval};
+
+const MAX_REMEMBERED: usize = 2000;
+
+pub struct Hub {
+    /// As in `lightsout.toml`.
+    name: &'static str,
+    dialect: Box<dyn Dialect>,
+    repos: Vec<Repo>,
+    hosts: Vec<String>,
+    /// `None` if this system's own issues are none of the factory's business.
+    intake: Option<Intake>,
+    webhook_secret: Option<Secret>,
+    poll_interval: Duration,
+    /// Who has write access where, and when that was asked.
+    writers: Memo<(bool, Instant)>,
+    /// The ticket in which each attachment was last seen.
+    uploads: Memo<String>,
+}
+
+/// How issues are handed over.
+pub(crate) struct Intake {
+    pub(crate) label: String,
+    pub(crate) assignee: Option<String>,
+}
+
+pub(crate) struct Setup<'a> {
+    pub(crate) name: &'static str,
+    pub(crate) site: Site,
+    pub(crate) author: Account,
+    pub(crate) gate: Option<Account>,
+    pub(crate) intake: Option<Intake>,
+    pub(crate) webhook_secret: Option<&'a SecretSource>,
+    pub(crate) poll: Option<Span>,
+}
+
+impl Hub {
+    pub(crate) fn new(
+        dialect: impl Dialect + 'static,
+        setup: Setup<'_>,
+        surroundings: &Surroundings<'_>,
+    ) -> PortResult<Self> {
+        let Setup { name, site, author, gate, intake, webhook_secret, poll } = setup;
+        let repos = site.claim(&surroundings.repos, author, gate);
+        if intake.is_some() {
+            repo::check_prefixes(&repos)?;
+        }
+        let webhook_secret =
+            surroundings.optional_secret(&format!("{name}.webhook_secret"), webhook_secret)?;
+        Ok(Self {
+            name,
+            dialect: Box::new(dialect),
+            repos,
+            hosts: site.hosts(),
+            intake,
+            poll_interval: poll_interval(poll, webhook_secret.is_some()),
+            webhook_secret,
+            writers: Memo::new(MAX_REMEMBERED),
+            uploads: Memo::new(MAX_REMEMBERED),
+        })
+    }
+
+    fn listed(&self, url: &str) -> PortResult<&Repo> {
+        self.repos.iter().find(|repo| repo.listed == url).ok_or_else(|| {
+            PortError::Refused(format!("{url} is not listed; add a [[repo]] to lightsout.toml"))
+        })
+    }
+
+    /// By `owner/name`.
+    fn named(&self, full_name: &str) -> Option<&Repo> {
+        self.repos.iter().find(|repo| repo.full_name.eq_ignore_ascii_case(full_name))
+    }
+}
+
+pub(crate) fn default_label() -> String {
+    "factory".to_owned()
+}
+
+pub(crate) fn yes() -> bool {
+    true
+}

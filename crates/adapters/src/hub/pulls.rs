@@ -1,0 +1,124 @@
+//! Opening a pull request once, keeping it up to date, and reading how it stands.
+
+use std::time::Duration;
+
+use lightsout_core::{CommitSha, Issue};
+use lightsout_orchestrator::ports::{PortError, PortResult, PullRequestState};
+use serde_json::{Map, json};
+use tokio::time::{Instant, sleep};
+
+use super::forge::number;
+use super::shapes::Pull;
+use super::{Hub, Mergeability, Repo};
+use crate::wording;
+
+const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+impl Hub {
+    pub(super) async fn publish_pull(&self, repo: &Repo, issue: &Issue) -> PortResult<Pull> {
+        let (branch, base, draft) = (issue.key.branch(), &issue.target.base, issue.is_draft());
+        let title = self.dialect.title(wording::pull_request_title(issue), draft);
+        let body = wording::pull_request_body(issue);
+
+        let existing = match &issue.pull_request {
+            Some(known) => Some(read_pull(repo, number(known)?).await?),
+            None => {
+                let open = self.dialect.open_pulls(repo, &branch, base).await?;
+                open.into_iter().find(|pull| belongs(pull, issue))
+            }
+        };
+        let pull = match existing {
+            Some(pull) if !pull.is_open() => return Ok(pull),
+            Some(pull) => pull,
+            None => {
+                let fields = json!({ "title": title, "body": body, "head": branch, "base": base });
+                match self.dialect.create_pull(repo, fields, draft).await {
+                    // An earlier try got through after all, and the next will find it.
+                    Err(failure) if failure.mentions("already exists") => {
+                        return Err(PortError::Unavailable(failure.error.to_string()));
+                    }
+                    created => created?,
+                }
+            }
+        };
+        if !belongs(&pull, issue) {
+            return Err(PortError::Refused(format!(
+                "{} does not lead from {branch} to {base} within {}; change its base back, or restart the issue",
+                pull.html_url, repo.full_name
+            )));
+        }
+
+        let mut changes = Map::new();
+        for (field, is, should_be) in [("title", &pull.title, title), ("body", &pull.body, body)] {
+            if !is.trim().lines().eq(should_be.trim().lines()) {
+                changes.insert(field.to_owned(), should_be.into());
+            }
+        }
+        if !changes.is_empty() {
+            repo.patch(&format!("pulls/{}", pull.number), changes.into()).send().await?;
+        }
+        if pull.draft != draft {
+            self.dialect.set_draft(repo, &pull, draft).await?;
+        }
+        Ok(pull)
+    }
+
+    pub(super) async fn pull_state(
+        &self,
+        repo: &Repo,
+        issue: &Issue,
+        number: u64,
+    ) -> PortResult<PullRequestState> {
+        let patience = Instant::now() + self.dialect.time_to_check_merge();
+        let mut last_seen = None;
+        let (head, conflicts_with) = loop {
+            // A pull request's own idea of its head lags behind a push. The branch's does not.
+            let (tip, base) =
+                (repo.tip(&issue.key.branch()).await?, repo.tip(&issue.target.base).await?);
+            let pull = read_pull(repo, number).await?;
+            let head = match tip {
+                _ if pull.merged => return Ok(PullRequestState::Merged),
+                Some(tip) if pull.is_open() => tip,
+                // Deleting the branch closes the pull request, if not yet then in a moment.
+                _ => return Ok(PullRequestState::Closed),
+            };
+            let Some(base) =
+                base.filter(|_| issue.phase.is_judging_head() && belongs(&pull, issue))
+            else {
+                break (head, None);
+            };
+            let ends = (head.clone(), base.clone());
+            let has_moved = last_seen.replace(ends.clone()).is_some_and(|before| before != ends);
+            let is_late = Instant::now() >= patience;
+            match self.mergeability(&pull, &head, &base) {
+                _ if has_moved => break (head, None),
+                Mergeability::NoKnownConflict => break (head, None),
+                Mergeability::Conflict => break (head, Some(base)),
+                Mergeability::Checking if is_late => break (head, None),
+                Mergeability::CheckingOrConflict if is_late => break (head, Some(base)),
+                _ => sleep(PAUSE_BETWEEN_LOOKS).await,
+            }
+        };
+        let comments = self.hear(repo, self.pull_posts(repo, number).await?).await?;
+        Ok(PullRequestState::Open { head, conflicts_with, comments })
+    }
+
+    fn mergeability(&self, pull: &Pull, head: &CommitSha, base: &CommitSha) -> Mergeability {
+        if pull.head.sha == head.as_str() {
+            self.dialect.mergeability(pull, base)
+        } else {
+            Mergeability::Checking
+        }
+    }
+}
+
+async fn read_pull(repo: &Repo, number: u64) -> PortResult<Pull> {
+    Ok(repo.get(&format!("pulls/{number}")).read().await?)
+}
+
+/// A fork can have a branch of the same name.
+fn belongs(pull: &Pull, issue: &Issue) -> bool {
+    pull.head.repo == pull.base.repo
+        && pull.head.branch == issue.key.branch()
+        && pull.base.branch == issue.target.base
+}

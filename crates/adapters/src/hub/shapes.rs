@@ -1,0 +1,199 @@
+//! The JSON that these systems have in common, cut down to the fields that are read.
+
+use lightsout_core::{CommitSha, Timestamp};
+use serde::{Deserialize, Deserializer, Serialize};
+
+pub(crate) type Time = jiff::Timestamp;
+
+pub(crate) fn timestamp(time: Time) -> Timestamp {
+    Timestamp(time.as_millisecond().try_into().unwrap_or(0))
+}
+
+/// For a field that is null where it could be empty.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// The default is someone whose account is gone.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct User {
+    pub(crate) login: String,
+    #[serde(default)]
+    pub(crate) id: i64,
+    #[serde(default, rename = "type")]
+    pub(crate) kind: String,
+}
+
+impl User {
+    pub(crate) fn is(&self, login: &str) -> bool {
+        self.login.eq_ignore_ascii_case(login)
+    }
+
+    /// Gitea has no kinds of user, but its own Actions have this id.
+    pub(crate) fn is_bot(&self) -> bool {
+        self.kind == "Bot" || self.id == -2
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Repository {
+    pub(crate) name: String,
+    pub(crate) owner: User,
+    pub(crate) default_branch: String,
+    pub(crate) clone_url: String,
+    pub(crate) html_url: String,
+    pub(crate) has_actions: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Branch {
+    pub(crate) name: String,
+    pub(crate) commit: Commit,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Commit {
+    #[serde(alias = "id")]
+    pub(crate) sha: CommitSha,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Label {
+    pub(crate) name: String,
+}
+
+impl Label {
+    pub(crate) fn is(&self, name: &str) -> bool {
+        self.name.to_lowercase() == name.to_lowercase()
+    }
+}
+
+/// Only its presence matters.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Present {}
+
+/// What an issue is, without what it says.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Heading {
+    pub(crate) number: u64,
+    #[serde(default)]
+    pub(crate) state: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) labels: Vec<Label>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) assignees: Vec<User>,
+    pub(crate) pull_request: Option<Present>,
+    pub(crate) html_url: String,
+    pub(crate) updated_at: Time,
+}
+
+impl Heading {
+    pub(crate) fn is_open(&self) -> bool {
+        self.state == "open"
+    }
+
+    /// `owner/name`, as it is called now.
+    pub(crate) fn repo_name(&self) -> String {
+        let mut segments = self.html_url.rsplit('/').skip(2);
+        let (name, owner) = (segments.next(), segments.next());
+        format!("{}/{}", owner.unwrap_or_default(), name.unwrap_or_default())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Issue {
+    #[serde(flatten)]
+    pub(crate) heading: Heading,
+    pub(crate) title: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) body: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) user: User,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Comment {
+    pub(crate) id: u64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) user: User,
+    /// Set on Gitea if it was imported, and `user` is only whoever imported it.
+    #[serde(default)]
+    pub(crate) original_author: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) body: String,
+    pub(crate) created_at: Time,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Review {
+    pub(crate) id: u64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) user: User,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) body: String,
+    pub(crate) state: String,
+    pub(crate) submitted_at: Option<Time>,
+    #[serde(default)]
+    pub(crate) comments_count: u64,
+}
+
+impl Review {
+    pub(crate) fn is_pending(&self) -> bool {
+        self.state == "PENDING"
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Pull {
+    pub(crate) number: u64,
+    #[serde(default)]
+    pub(crate) node_id: String,
+    pub(crate) html_url: String,
+    pub(crate) state: String,
+    pub(crate) title: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) body: String,
+    #[serde(default)]
+    pub(crate) draft: bool,
+    #[serde(default)]
+    pub(crate) merged: bool,
+    pub(crate) mergeable: Option<bool>,
+    pub(crate) merge_base: Option<String>,
+    pub(crate) head: End,
+    pub(crate) base: End,
+}
+
+impl Pull {
+    pub(crate) fn is_open(&self) -> bool {
+        self.state == "open"
+    }
+}
+
+/// A pull request's head or base.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct End {
+    #[serde(rename = "ref")]
+    pub(crate) branch: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) label: String,
+    pub(crate) sha: String,
+    pub(crate) repo: Option<Id>,
+}
+
+impl End {
+    /// On Gitea, only the label still names a branch that has been deleted.
+    pub(crate) fn is_the_factorys(&self) -> bool {
+        is_factory_branch(&self.branch) || is_factory_branch(&self.label)
+    }
+}
+
+pub(crate) fn is_factory_branch(name: &str) -> bool {
+    name.starts_with("factory/")
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Id {
+    pub(crate) id: u64,
+}

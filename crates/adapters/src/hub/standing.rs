@@ -1,0 +1,141 @@
+//! Who may instruct the factory, and whether one of them has handed an issue over.
+
+use std::time::{Duration, Instant};
+
+use lightsout_orchestrator::ports::{Handing, PortError, PortResult, Standing};
+use serde::{Deserialize, Serialize};
+
+use super::shapes::{Heading, Issue, User, timestamp};
+use super::{Act, Happening, Hub, Intake, Repo, Tolerate};
+
+/// How long someone who has lost write access may still be heard.
+const PERMISSION_LIFETIME: Duration = Duration::from_secs(60);
+
+impl Intake {
+    pub(super) fn labels(&self, issue: &Heading) -> bool {
+        issue.labels.iter().any(|label| label.is(&self.label))
+    }
+
+    fn assigns(&self, issue: &Heading) -> bool {
+        issue.assignees.iter().any(|user| self.is_assignee(user))
+    }
+
+    pub(super) fn is_assignee(&self, user: &User) -> bool {
+        self.assignee.as_ref().is_some_and(|login| user.is(login))
+    }
+
+    /// Whether the issue has the label or the assignee, whoever put it there.
+    pub(super) fn marks(&self, issue: &Heading) -> bool {
+        self.labels(issue) || self.assigns(issue)
+    }
+}
+
+impl Hub {
+    pub(super) async fn standing(&self, repo: &Repo, user: &User) -> PortResult<Standing> {
+        Ok(match user {
+            _ if user.is_bot() => Standing::Bot,
+            _ if user.id > 0 && self.can_write(repo, &user.login).await? => Standing::Member,
+            _ => Standing::Outsider,
+        })
+    }
+
+    async fn is_member(&self, repo: &Repo, user: &User) -> PortResult<bool> {
+        Ok(self.standing(repo, user).await? == Standing::Member)
+    }
+
+    async fn can_write(&self, repo: &Repo, login: &str) -> PortResult<bool> {
+        #[derive(Serialize, Deserialize)]
+        struct Grant {
+            permission: String,
+        }
+
+        let key = format!("{} {login}", repo.full_name);
+        if let Some((can_write, _)) =
+            self.writers.get(&key).filter(|(_, asked)| asked.elapsed() < PERMISSION_LIFETIME)
+        {
+            return Ok(can_write);
+        }
+        let reader = self.dialect.permission_reader(repo);
+        let ask = repo.get(&format!("collaborators/{login}/permission")).by(reader);
+        let can_write = match ask.read::<Grant>().await.tolerate(&[404])? {
+            Some(grant) => matches!(&*grant.permission, "write" | "admin" | "owner"),
+            // There is no such user, unless it is the repository that cannot be seen.
+            None => repo.get("").by(reader).send().await.map(|()| false)?,
+        };
+        self.writers.put(key, (can_write, Instant::now()), 1);
+        Ok(can_write)
+    }
+
+    /// A label alone proves nothing: an issue template puts one on anybody's issue.
+    pub(super) async fn handing(
+        &self,
+        intake: &Intake,
+        repo: &Repo,
+        issue: &Heading,
+        history: &[Happening],
+    ) -> PortResult<Option<Handing>> {
+        let latest = |added: &dyn Fn(&Act) -> Option<bool>| {
+            let found =
+                history.iter().enumerate().rev().find_map(|(at, it)| Some((at, added(&it.act)?)));
+            // The history can lag, and that must not read as a withdrawal.
+            found.filter(|(_, added)| *added).map(|(at, _)| at).ok_or_else(|| {
+                PortError::Unavailable(format!(
+                    "the history of {} does not say who handed it over; if that lasts, hand it over again",
+                    issue.html_url
+                ))
+            })
+        };
+        let mut marks = Vec::new();
+        if intake.labels(issue) {
+            marks.push(latest(&|act| match act {
+                Act::Label { label, added } if label.is(&intake.label) => Some(*added),
+                _ => None,
+            })?);
+        }
+        if intake.assigns(issue) {
+            marks.push(latest(&|act| match act {
+                Act::Assign { assignee, added } if intake.is_assignee(assignee) => Some(*added),
+                _ => None,
+            })?);
+        }
+        marks.sort_unstable();
+
+        // Reopening hands it over again, and an author can reopen what a member has closed.
+        let reopened = history.iter().rposition(|it| matches!(it.act, Act::Reopen));
+        for mark in marks {
+            let last = &history[reopened.map_or(mark, |reopened| reopened.max(mark))];
+            if self.is_member(repo, &history[mark].by).await?
+                && self.is_member(repo, &last.by).await?
+            {
+                return Ok(Some(Handing { id: last.id.to_string(), at: timestamp(last.at) }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Only the author and those with write access can edit an issue.
+    pub(super) async fn is_vouched_for(
+        &self,
+        repo: &Repo,
+        issue: &Issue,
+        history: &[Happening],
+        handing: &Handing,
+    ) -> PortResult<bool> {
+        if self.is_member(repo, &issue.user).await? {
+            return Ok(true);
+        }
+        let mut since = history.iter().rev().take_while(|it| it.id.to_string() != handing.id);
+        let retitler = since.find(|it| matches!(it.act, Act::Retitle)).map(|it| it.by.clone());
+        let editor = self.dialect.editor_since(repo, issue, handing).await?;
+        for user in [retitler, editor].iter().flatten() {
+            if !self.is_member(repo, user).await? {
+                tracing::warn!(
+                    issue = issue.heading.html_url,
+                    "its text may have changed since the hand-over and is not used; hand it over again"
+                );
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

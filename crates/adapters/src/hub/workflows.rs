@@ -1,0 +1,106 @@
+//! Whether one of a repository's workflow files is sure to run on an issue's pull request.
+
+use globset::GlobBuilder;
+use lightsout_core::{CommitSha, Issue};
+use lightsout_orchestrator::ports::PortResult;
+use yaml_rust2::{Yaml, YamlLoader};
+
+use super::{Hub, Repo};
+
+const MAX_WORKFLOWS: usize = 50;
+const MAX_WORKFLOW_BYTES: usize = 256 * 1024;
+
+impl Hub {
+    pub(super) async fn has_workflow_for(
+        &self,
+        repo: &Repo,
+        issue: &Issue,
+        base: &CommitSha,
+    ) -> PortResult<bool> {
+        if repo.about().await?.has_actions == Some(false) {
+            return Ok(false);
+        }
+        for folder in self.dialect.workflow_folders() {
+            let Some(mut entries) = repo.folder(folder, base).await? else { continue };
+            entries.retain(|entry| {
+                let is_yaml = entry.path.ends_with(".yml") || entry.path.ends_with(".yaml");
+                entry.kind == "file" && is_yaml && entry.size <= MAX_WORKFLOW_BYTES
+            });
+            for entry in entries.iter().take(MAX_WORKFLOWS) {
+                let text = repo.file(entry).await?;
+                if runs(&String::from_utf8_lossy(&text), &issue.key.branch(), &issue.target.base) {
+                    return Ok(true);
+                }
+            }
+            // So many that they were not all read: waiting is the safe guess.
+            return Ok(entries.len() > MAX_WORKFLOWS);
+        }
+        Ok(false)
+    }
+}
+
+fn runs(workflow: &str, head: &str, base: &str) -> bool {
+    let documents =
+        YamlLoader::load_from_str(workflow.trim_start_matches('\u{feff}')).unwrap_or_default();
+    let Some(on) = documents.first().map(|document| &document["on"]) else { return false };
+    [("pull_request", base), ("push", head)].into_iter().any(|(event, branch)| {
+        words(on).contains(&event) || !on[event].is_badvalue() && passes(&on[event], branch)
+    })
+}
+
+/// A filter on paths may or may not let it run. If it does, its results are heeded when they come.
+fn passes(filters: &Yaml, branch: &str) -> bool {
+    let has = |name: &str| !filters[name].is_badvalue();
+    let for_branch = if has("branches") {
+        selects(&filters["branches"], branch)
+    } else if has("branches-ignore") {
+        !selects(&filters["branches-ignore"], branch)
+    } else {
+        !has("tags") && !has("tags-ignore")
+    };
+    let for_pushes = !has("types") || words(&filters["types"]).contains(&"synchronize");
+    for_branch && for_pushes && !has("paths") && !has("paths-ignore")
+}
+
+/// The last pattern that matches decides.
+fn selects(patterns: &Yaml, branch: &str) -> bool {
+    let matches = |pattern: &&str| {
+        let glob = GlobBuilder::new(pattern.trim_start_matches('!'))
+            .literal_separator(!pattern.contains("**"))
+            .build();
+        glob.is_ok_and(|glob| glob.compile_matcher().is_match(branch))
+    };
+    words(patterns).into_iter().rfind(matches).is_some_and(|pattern| !pattern.starts_with('!'))
+}
+
+fn words(one_or_many: &Yaml) -> Vec<&str> {
+    let many = one_or_many.as_vec().into_iter().flatten();
+    many.chain([one_or_many]).filter_map(Yaml::as_str).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_workflow_that_must_run_is_waited_for() {
+        for (workflow, expected) in [
+            ("on: push", true),
+            ("\u{feff}\"on\": [release, pull_request]\r\n", true),
+            ("on:\n  pull_request:\n", true),
+            ("on: { pull_request: { branches: [trunk], types: [opened, synchronize] } }", true),
+            ("on: { push: { branches: ['**'] } }", true),
+            ("on: { push: { branches-ignore: [trunk] } }", true),
+            ("on: { push: { branches: ['*'] } }", false),
+            ("on: { push: { branches: ['**', '!factory/**'] } }", false),
+            ("on: { push: { branches: [trunk] }, schedule: [] }", false),
+            ("on: { push: { tags: ['v*'] } }", false),
+            ("on: { pull_request: { types: [closed] } }", false),
+            ("on: { pull_request: { paths: ['docs/**'] } }", false),
+            ("# on: pull_request\non: workflow_dispatch", false),
+            ("on: [", false),
+        ] {
+            assert_eq!(runs(workflow, "factory/web-1", "trunk"), expected, "{workflow}");
+        }
+    }
+}
