@@ -115,6 +115,13 @@ fn sort(bench: &Bench, tracked: &BTreeSet<PathBuf>, snapshot: &Snapshot) -> Resu
     let (added, lost): (BTreeSet<_>, BTreeSet<_>) =
         by_hand.map(PathBuf::as_path).partition(|path| sorter.kind_to_git(path) == Kind::Source);
     let mut git_dirs = Vec::new();
+    // The snapshot's untracked files are dependencies, whatever a .gitignore has since been made to
+    // say. What is written in a submodule must be noticed, though.
+    let is_new = |path: &Path| !snapshot.workspace().join(path).exists();
+    let is_dependency = |file: &Path| {
+        !file.ancestors().any(|it| tracked.contains(it))
+            && snapshot.workspace().join(file).is_file()
+    };
     let changes = view.changes(&mut |path, is_folder| {
         if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git")) {
             git_dirs.extend((path != ".git").then(|| path.to_owned()));
@@ -122,12 +129,12 @@ fn sort(bench: &Bench, tracked: &BTreeSet<PathBuf>, snapshot: &Snapshot) -> Resu
         } else if is_folder {
             sorter.is_worth_entering(path)
         } else {
-            added.contains(path) || sorter.kind_of(path) != Kind::Generated
+            !is_dependency(path)
+                && (added.contains(path) || sorter.kind_of(path) != Kind::Generated)
         }
     });
     let changes =
         changes.map_err(|error| Fault::work(format!("cannot read the workspace: {error}")))?;
-    let is_new = |path: &Path| !snapshot.workspace().join(path).exists();
     git_dirs.retain(|path| is_new(path) && sorter.kind_of(path) == Kind::Source);
     let nested = "is a repository within this one, which git cannot hold; remove it";
     let flaws = git_dirs.iter().map(|path| Flaw::new(path, nested)).collect();

@@ -85,6 +85,14 @@ async fn a_new_file_among_leftovers_is_committed_and_the_leftovers_are_not() {
 }
 
 #[tokio::test]
+async fn an_installed_file_does_not_become_source_when_it_is_no_longer_ignored() {
+    let scene = Scene::new();
+    let edit = Reply::edit("deps/words.sh", "Hello", "Hello; true");
+    scene.implement(None, &[], [Reply::bash("rm .gitignore"), edit, built()]).await.build();
+    assert_eq!(scene.branch_changes(), "D .gitignore\nA intent/LO-1/plan.md");
+}
+
+#[tokio::test]
 async fn source_in_an_ignored_path_is_named_in_the_failure_and_the_evidence() {
     let scene = with_sources();
     let replies = [
