@@ -3,7 +3,11 @@
 pub mod cli;
 pub mod conformance;
 pub mod contracts;
+pub mod git;
+pub mod gitea;
+pub mod github;
 pub mod linear;
 pub mod model;
 pub mod rig;
+pub mod traffic;
 pub mod world;

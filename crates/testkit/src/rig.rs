@@ -89,3 +89,15 @@ pub struct Said {
     pub line: Option<(String, u32)>,
     pub text: String,
 }
+
+impl Delivery {
+    /// Its lines of a section, given the variable that holds the webhook secret.
+    pub(crate) fn settings(self, variable: &str) -> String {
+        match self {
+            Self::Webhooks => {
+                format!("webhook_secret = {{ env = \"{variable}\" }}\npoll = \"1h\"\n")
+            }
+            Self::Polling => "poll = \"1s\"\n".to_owned(),
+        }
+    }
+}

@@ -2,6 +2,7 @@
 //! repository.
 
 pub mod graphql;
+pub mod openapi;
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,90 @@
+//! Starting and stopping the real Gitea.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+
+use tempfile::TempDir;
+
+/// Gitea refuses to run as root.
+const NOBODY: u32 = 65534;
+pub(super) const ADMIN: &str = "boss";
+pub(super) const PASSWORD: &str = "test-pass-123";
+
+pub(super) struct Server {
+    process: Child,
+    folder: TempDir,
+}
+
+pub(super) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+impl Server {
+    /// `root_url` is where it believes itself to be.
+    pub(super) fn start(port: u16, root_url: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = folder.path().join("app.ini");
+        let text = format!(
+            "RUN_MODE = prod\n\
+             [server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {root_url}/\n\
+             LOCAL_ROOT_URL = http://127.0.0.1:{port}/\nOFFLINE_MODE = true\nDISABLE_SSH = true\n\
+             [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 20000\n\
+             [security]\nINSTALL_LOCK = true\n\
+             [cron.update_checker]\nENABLED = false\n\
+             [webhook]\nALLOWED_HOST_LIST = loopback\n"
+        );
+        fs::write(&settings, text).unwrap();
+        if is_root() {
+            for path in [folder.path(), &settings] {
+                chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+            }
+        }
+
+        let create_admin = format!(
+            "admin user create --admin --username {ADMIN} --password {PASSWORD} --email {ADMIN}@example.test --must-change-password=false"
+        );
+        for step in ["migrate", &create_admin] {
+            let output = gitea(folder.path()).args(step.split(' ')).output();
+            let output = output.expect("put gitea on the PATH, or name it in the variable GITEA");
+            assert!(output.status.success(), "gitea {step}: {output:?}");
+        }
+        let log = File::create(folder.path().join("web.log")).unwrap();
+        let process = gitea(folder.path())
+            .arg("web")
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        Self { process, folder }
+    }
+
+    pub(super) fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join("web.log")).unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+fn gitea(folder: &Path) -> Command {
+    let mut command = Command::new(std::env::var_os("GITEA").unwrap_or("gitea".into()));
+    command.current_dir(folder).env_clear().env("HOME", folder).env("USER", "gitea");
+    command.env("PATH", std::env::var_os("PATH").unwrap());
+    command.arg("-w").arg(folder).arg("-c").arg(folder.join("app.ini"));
+    if is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command
+}

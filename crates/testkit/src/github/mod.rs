@@ -1,0 +1,130 @@
+//! A fake GitHub on loopback, with one private repository that is real git.
+
+mod api;
+mod auth;
+mod ci;
+mod graphql;
+mod json;
+mod people;
+mod pulls;
+mod rig;
+mod server;
+mod state;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use self::auth::Grant;
+use self::server::Shared;
+use self::state::State;
+use crate::git;
+use crate::rig::ForgeRig;
+use crate::traffic::{self, Traffic};
+
+/// The accounts behind `token` and `gate_token`.
+pub const FACTORY: &str = "factory-account";
+pub const GATE: &str = "gate-account";
+pub const MEMBER: &str = "member";
+/// May label and close issues, but has no write access.
+pub const OUTSIDER: &str = "outsider";
+pub const WEBHOOK_SECRET: &str = "github-webhook-secret";
+const TOKEN: &str = "github-author-token";
+const GATE_TOKEN: &str = "github-gate-token";
+
+/// How the factory signs in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SignIn {
+    Tokens,
+    /// With [`MEMBER`]'s own token, and none for the gate.
+    AsMember,
+    /// This needs `openssl`, to make their keys.
+    Apps,
+}
+
+/// The ways in which one GitHub differs from the next, or from itself on a better day.
+#[derive(Default)]
+pub struct Quirks {
+    /// The repository's. Its first, `web`, then redirects.
+    pub name: &'static str,
+    /// The factory has lost its access to the repository.
+    pub is_hidden: bool,
+    /// An hour of it makes Apps' tokens expire.
+    pub clock_ahead: Duration,
+    pub page_size: Option<usize>,
+    pub has_no_drafts: bool,
+    /// Pull requests do not notice pushes.
+    pub heads_lag: bool,
+    pub mergeability_hangs: bool,
+    pub required_by_protection: Vec<&'static str>,
+    pub required_by_ruleset: Vec<&'static str>,
+    /// A job that is run again stays running. Otherwise it ends at once, as it did before.
+    pub reruns_wait: bool,
+    pub log_padding_mib: usize,
+}
+
+pub struct FakeGitHub {
+    pub traffic: Arc<Traffic>,
+    sign_in: SignIn,
+    shared: Arc<Shared>,
+    _runtime: Runtime,
+    _folder: TempDir,
+}
+
+impl FakeGitHub {
+    pub fn start(sign_in: SignIn) -> Self {
+        let (folder, runtime) = (tempfile::tempdir().unwrap(), traffic::runtime());
+        git::run(folder.path(), &["init", "--bare", "--initial-branch=trunk"]).unwrap();
+        git::run(folder.path(), &["config", "uploadpack.allowAnySHA1InWant", "true"]).unwrap();
+        let grant =
+            |login: &str| Grant { login: login.to_owned(), expires: None, contents_only: None };
+        let author = if sign_in == SignIn::AsMember { MEMBER } else { FACTORY };
+        let (outbox, webhooks) = tokio::sync::mpsc::unbounded_channel();
+        let state = State {
+            url: String::new(),
+            storage_url: String::new(),
+            folder: folder.path().to_owned(),
+            quirks: Quirks { name: "web", ..Quirks::default() },
+            tokens: [(TOKEN.to_owned(), grant(author)), (GATE_TOKEN.to_owned(), grant(GATE))]
+                .into(),
+            items: Vec::new(),
+            checks: Vec::new(),
+            statuses: Vec::new(),
+            uploads: BTreeMap::new(),
+            branches: BTreeMap::new(),
+            webhook_url: None,
+            outbox,
+            webhooks: Vec::new(),
+            last_id: 0,
+        };
+        let traffic = Arc::<Traffic>::default();
+        let shared = Arc::new(Shared { state: Mutex::new(state), traffic: traffic.clone() });
+        runtime.spawn(server::deliver_webhooks(webhooks));
+        let urls = [server::routes, server::storage]
+            .map(|routes| traffic::serve(&runtime, routes(shared.clone())));
+
+        let github = Self { traffic, sign_in, shared, _runtime: runtime, _folder: folder };
+        let mut state = github.state();
+        [state.url, state.storage_url] = urls;
+        drop(state);
+        github.commit("trunk", &[("README.md", "# web\n")]);
+        github
+    }
+
+    pub fn set(&self, change: impl FnOnce(&mut Quirks)) {
+        change(&mut self.state().quirks);
+    }
+
+    /// Those since the last call, by event, whether or not there was anywhere to send them.
+    pub fn take_webhooks(&self) -> Vec<(&'static str, Value)> {
+        std::mem::take(&mut self.state().webhooks)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.shared.state.lock().unwrap()
+    }
+}

@@ -1,0 +1,102 @@
+//! What has crossed the wire to a REST API, and what is to go wrong on it next.
+
+use std::sync::Mutex;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+#[derive(Debug, Clone)]
+pub struct Exchange {
+    pub method: Method,
+    /// Below the API's root.
+    pub uri: Uri,
+    /// Null if there was none, or it was not JSON; likewise the reply.
+    pub request: Value,
+    pub status: u16,
+    pub reply: Value,
+}
+
+#[derive(Debug, Clone)]
+pub enum Fault {
+    /// The request has no effect, and gets this status, these headers and this body.
+    Answer(u16, Vec<(&'static str, String)>, String),
+    /// The request takes effect, but a gateway answers 502.
+    LostReply,
+}
+
+impl Fault {
+    pub fn status(status: u16, body: &str) -> Self {
+        Self::Answer(status, Vec::new(), body.to_owned())
+    }
+
+    pub(crate) fn response(&self) -> Response {
+        let Self::Answer(status, headers, body) = self else {
+            return StatusCode::BAD_GATEWAY.into_response();
+        };
+        let headers: HeaderMap = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect();
+        (StatusCode::from_u16(*status).unwrap(), headers, body.clone()).into_response()
+    }
+}
+
+#[derive(Default)]
+pub struct Traffic {
+    exchanges: Mutex<Vec<Exchange>>,
+    faults: Mutex<Vec<(String, Fault)>>,
+}
+
+impl Traffic {
+    /// Once, for the next request that fits: a method and the end of a path, as in `POST /pulls`.
+    pub fn fail_next(&self, request: &str, fault: Fault) {
+        self.faults.lock().unwrap().push((request.to_owned(), fault));
+    }
+
+    /// Those since the last call, without the ones that a fault answered.
+    pub fn take(&self) -> Vec<Exchange> {
+        std::mem::take(&mut self.exchanges.lock().unwrap())
+    }
+
+    pub(crate) fn fault_for(&self, method: &Method, uri: &Uri) -> Option<Fault> {
+        let mut faults = self.faults.lock().unwrap();
+        let fits = |(request, _): &(String, _)| {
+            request
+                .split_once(' ')
+                .is_some_and(|(verb, end)| method == verb && uri.path().ends_with(end))
+        };
+        faults.iter().position(fits).map(|at| faults.remove(at).1)
+    }
+
+    pub(crate) fn record(&self, exchange: Exchange) {
+        self.exchanges.lock().unwrap().push(exchange);
+    }
+}
+
+pub(crate) fn runtime() -> Runtime {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
+}
+
+/// Serves on loopback until `runtime` is dropped, and returns the address.
+pub(crate) fn serve(runtime: &Runtime, routes: Router) -> String {
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let listener =
+        axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
+    runtime.spawn(axum::serve(listener, routes.layer(DefaultBodyLimit::disable())).into_future());
+    url
+}
+
+pub(crate) fn client() -> reqwest::Client {
+    lightsout_http::client_for(&"http://127.0.0.1".parse().unwrap()).build().unwrap()
+}
+
+/// The HMAC-SHA256 of a webhook's body, in hex.
+pub fn signature(secret: &str, body: &[u8]) -> String {
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, secret.as_bytes());
+    hex::encode(ring::hmac::sign(&key, body))
+}
