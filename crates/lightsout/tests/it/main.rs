@@ -3,10 +3,13 @@
 mod bad_input;
 mod confinement;
 mod flows;
+mod gitea;
 mod projects;
 mod repositories;
 mod serve;
 mod steering;
+mod story;
+mod teams;
 mod terminal;
 
 use lightsout_testkit::cli::{Machine, greeter};

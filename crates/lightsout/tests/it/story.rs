@@ -1,7 +1,5 @@
 //! One issue's whole life in a team, told to any tracker and forge.
 
-use std::time::Instant;
-
 use lightsout_core::CommitSha;
 use lightsout_testkit::cli::{Machine, Serving, greeter};
 use lightsout_testkit::model::Reply;
@@ -24,7 +22,13 @@ pub(crate) struct Team<'a> {
 }
 
 /// Starts a factory that works with `rigs`, and files an issue that is not handed over yet.
-pub(crate) fn with_team(tracker: &dyn TrackerRig, forge: &dyn ForgeRig, rigs: &[&dyn Rig], delivery: Delivery, story: impl FnOnce(&mut Team<'_>)) {
+pub(crate) fn with_team(
+    tracker: &dyn TrackerRig,
+    forge: &dyn ForgeRig,
+    rigs: &[&dyn Rig],
+    delivery: Delivery,
+    story: impl FnOnce(&mut Team<'_>),
+) {
     forge.commit("trunk", &greeter::FILES);
     let mut machine = Machine::new(LIGHTSOUT);
     machine.connect(rigs, delivery, &format!("[[repo]]\nurl = '{}'", forge.repo()));
@@ -37,7 +41,9 @@ pub(crate) fn with_team(tracker: &dyn TrackerRig, forge: &dyn ForgeRig, rigs: &[
 
     machine.assert_script_is_spent();
     assert_eq!(machine.lightsout(&["dead-letters", "--json"]).json(), json!([]));
-    let posted = forge.pulls().into_iter().flat_map(|pull| forge.said_on_pull(&pull.id).into_iter().map(|it| it.text).chain([pull.body]));
+    let posted = forge.pulls().into_iter().flat_map(|pull| {
+        forge.said_on_pull(&pull.id).into_iter().map(|it| it.text).chain([pull.body])
+    });
     let seen: String = posted.chain([machine.shown_to("")]).collect();
     assert!(rigs.iter().flat_map(|rig| rig.secrets()).all(|(_, secret)| !seen.contains(&secret)));
 }
@@ -50,14 +56,17 @@ impl Team<'_> {
     #[track_caller]
     pub(crate) fn hears(&mut self, text: &str, times: usize) {
         let (tracker, issue) = (self.tracker, &self.issue);
-        let heard = || tracker.said(issue).iter().filter(|said| said.contains(text)).count() >= times;
+        let heard =
+            || tracker.said(issue).iter().filter(|said| said.contains(text)).count() >= times;
         self.serving.process.wait_until(text, heard);
     }
 
     #[track_caller]
     pub(crate) fn reaches(&mut self, phase: &str) {
         let machine = self.machine;
-        self.serving.process.wait_until(phase, || machine.lightsout(&["issue", "list", "--json"]).json()[0]["phase"] == phase);
+        self.serving.process.wait_until(phase, || {
+            machine.lightsout(&["issue", "list", "--json"]).json()[0]["phase"] == phase
+        });
     }
 
     #[track_caller]
@@ -70,7 +79,9 @@ impl Team<'_> {
     #[track_caller]
     fn pushed_since(&mut self, old: &CommitSha) -> CommitSha {
         let forge = self.forge;
-        self.serving.process.wait_until("a push", || forge.pulls().iter().any(|pull| pull.head != *old && !pull.draft));
+        self.serving.process.wait_until("a push", || {
+            forge.pulls().iter().any(|pull| pull.head != *old && !pull.draft)
+        });
         self.reaches("awaiting_ci");
         self.pull().head
     }
@@ -86,7 +97,10 @@ impl Team<'_> {
     }
 
     fn implementer_writes(&self, comment: &str) {
-        self.machine.implementer_does([Reply::write(greeter::SCRIPT, &format!("# {comment}\n{}\n", greeter::SOLUTION))]);
+        self.machine.implementer_does([Reply::write(
+            greeter::SCRIPT,
+            &format!("# {comment}\n{}\n", greeter::SOLUTION),
+        )]);
     }
 }
 
@@ -100,7 +114,14 @@ pub(crate) fn whole_life(team: &mut Team<'_>) {
 
     let pull = team.pull();
     assert!(pull.open && !pull.draft && pull.title == greeter::ISSUE);
-    for part in ["Evidence", "CI passed", "failed before the change", "greet the world", "Risk: 1", "Cost: $"] {
+    for part in [
+        "Evidence",
+        "CI passed",
+        "failed before the change",
+        "greet the world",
+        "Risk: 1",
+        "Cost: $",
+    ] {
         team.serving.process.wait_until(part, || team.forge.pulls()[0].body.contains(part));
     }
     assert_eq!(team.said(greeter::QUESTION), 1);
@@ -134,17 +155,10 @@ fn red_ci_goes_back(team: &mut Team<'_>, draft: &CommitSha) -> CommitSha {
     let red = team.pushed_since(draft);
 
     team.implementer_writes("Greets");
-    // Where the forge can rerun a job, it has to fail again.
-    let (forge, machine) = (team.forge, team.machine);
-    let mut reported = None::<Instant>;
-    team.serving.process.wait_until("the log reaching the model", || {
-        if reported.is_none_or(|at| at.elapsed().as_secs() >= 2) {
-            forge.report_ci(&red, CI_JOB, Job::Failed { log: CI_LOG });
-            reported = Some(Instant::now());
-        }
-        machine.shown_to("implement/plan").contains(CI_LOG)
-    });
-    team.pushed_since(&red)
+    team.forge.report_ci(&red, CI_JOB, Job::Failed { log: CI_LOG });
+    let head = team.pushed_since(&red);
+    assert!(team.machine.shown_to("implement/plan").contains(CI_LOG));
+    head
 }
 
 fn the_review_asks_for_a_fix(team: &mut Team<'_>, head: &CommitSha) -> CommitSha {
@@ -163,25 +177,41 @@ fn the_review_asks_for_a_fix(team: &mut Team<'_>, head: &CommitSha) -> CommitSha
 }
 
 fn a_person_comments_on_a_line(team: &mut Team<'_>, head: &CommitSha) -> CommitSha {
-    team.machine.model.script("triage/triage", [Reply::json(json!({"action": "amend", "reason": "A change."}))]);
+    team.machine
+        .model
+        .script("triage/triage", [Reply::json(json!({"action": "amend", "reason": "A change."}))]);
     team.implementer_writes("Greets the world by default, as specified");
     let pull = team.pull().id;
     team.forge.comment_on_pull(&pull, Who::Member, Some((greeter::SCRIPT, 2)), REQUEST);
     let approved = team.approves_the_push_after(head);
 
     assert!(team.machine.shown_to("implement/plan").contains(REQUEST));
-    let replies = team.forge.said_on_pull(&pull).into_iter().filter(|said| said.text.contains("Worked on in"));
-    assert_eq!(Vec::from_iter(replies.map(|reply| reply.line)), [Some((greeter::SCRIPT.to_owned(), 2))]);
+    let replies = team
+        .forge
+        .said_on_pull(&pull)
+        .into_iter()
+        .filter(|said| said.text.contains("Worked on in"));
+    assert_eq!(
+        Vec::from_iter(replies.map(|reply| reply.line)),
+        [Some((greeter::SCRIPT.to_owned(), 2))]
+    );
     approved
 }
 
 fn the_base_moves_into_conflict(team: &mut Team<'_>, head: &CommitSha) {
     let resolved = "# Greets the world by default, as specified\necho \"Hello, ${1:-world}!\"\n";
-    team.machine.implementer_does([Reply::read(greeter::SCRIPT), Reply::write(greeter::SCRIPT, resolved)]);
-    team.forge.commit("trunk", &[(greeter::SCRIPT, "echo \"Hello, $1!\"\n"), ("NEWS", "Louder.\n")]);
+    team.machine
+        .implementer_does([Reply::read(greeter::SCRIPT), Reply::write(greeter::SCRIPT, resolved)]);
+    team.forge
+        .commit("trunk", &[(greeter::SCRIPT, "echo \"Hello, $1!\"\n"), ("NEWS", "Louder.\n")]);
     team.approves_the_push_after(head);
 
-    assert!(team.machine.tool_results("implement/build").iter().any(|result| result.contains("<<<<<<<")));
+    assert!(
+        team.machine
+            .tool_results("implement/build")
+            .iter()
+            .any(|result| result.contains("<<<<<<<"))
+    );
     let branch = team.pull().branch;
     assert_eq!(team.forge.read(&branch, greeter::SCRIPT).unwrap(), resolved);
     assert_eq!(team.forge.read(&branch, "NEWS").unwrap(), "Louder.\n");
