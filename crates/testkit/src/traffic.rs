@@ -1,8 +1,11 @@
 //! What has crossed the wire to a REST API, and what is to go wrong on it next.
 
 use std::sync::Mutex;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
 
 use axum::Router;
+use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
@@ -74,6 +77,26 @@ impl Traffic {
 
     pub(crate) fn record(&self, exchange: Exchange) {
         self.exchanges.lock().unwrap().push(exchange);
+    }
+}
+
+/// Stands where the factory would, and keeps the webhooks that it is sent.
+pub struct Letterbox {
+    pub url: String,
+    letters: Receiver<(HeaderMap, Bytes)>,
+    _runtime: Runtime,
+}
+
+impl Letterbox {
+    pub fn open() -> Self {
+        let (runtime, (sender, letters)) = (runtime(), mpsc::channel());
+        let keep = async move |headers: HeaderMap, body: Bytes| drop(sender.send((headers, body)));
+        Self { url: serve(&runtime, Router::new().fallback(keep)), letters, _runtime: runtime }
+    }
+
+    /// Waits for the next one.
+    pub fn take(&self) -> (HeaderMap, Bytes) {
+        self.letters.recv_timeout(Duration::from_secs(60)).expect("no webhook came")
     }
 }
 

@@ -55,12 +55,17 @@ pub(super) async fn log_id(repo: &Repo, commit: &CommitSha, job: &Job) -> Answer
     if !job.is_native {
         return Ok(None);
     }
-    // A job's page is numbered otherwise than the job.
-    let runs =
-        repo.get("actions/runs").query("head_sha", commit).all_in(|page: Runs| page.workflow_runs);
+    // A job's page is numbered otherwise than the job, and only owners may list runs.
+    let runs = repo
+        .get("actions/runs")
+        .by(&repo.gate)
+        .query("head_sha", commit)
+        .all_in(|page: Runs| page.workflow_runs);
     for run in runs.await? {
-        let jobs =
-            repo.get(&format!("actions/runs/{}/jobs", run.id)).all_in(|page: Jobs| page.jobs);
+        let jobs = repo
+            .get(&format!("actions/runs/{}/jobs", run.id))
+            .by(&repo.gate)
+            .all_in(|page: Jobs| page.jobs);
         if let Some(found) = jobs.await?.iter().find(|it| it.html_url.ends_with(&job.url)) {
             return Ok(Some(found.id));
         }

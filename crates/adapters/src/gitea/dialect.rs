@@ -13,7 +13,7 @@ use url::Url;
 use super::{actions, issues, reviews};
 use crate::hub::shapes::{Comment, Heading, Issue, Pull, Repository, Review, User};
 use crate::hub::{
-    Account, Answer, Call, Dialect, Diff, Happening, Inline, Job, Mergeability, Post, Repo, Upload,
+    Account, Answer, Call, Dialect, Diff, Draft, Happening, Job, Mergeability, Post, Repo, Upload,
 };
 
 /// A title that begins with one of these, in any case, makes a draft.
@@ -113,10 +113,10 @@ impl Dialect for GiteaDialect {
     fn mergeability(&self, pull: &Pull, base: &CommitSha) -> Mergeability {
         let contains_base = pull.merge_base.as_deref() == Some(base.as_str());
         // A draft is never mergeable, whatever is in it.
-        if pull.mergeable == Some(true) || pull.draft || contains_base {
-            Mergeability::NoKnownConflict
-        } else {
-            Mergeability::CheckingOrConflict
+        match pull.mergeable {
+            _ if pull.draft || contains_base => Mergeability::NoKnownConflict,
+            Some(true) => Mergeability::CleanOrStale,
+            _ => Mergeability::CheckingOrConflict,
         }
     }
 
@@ -134,14 +134,8 @@ impl Dialect for GiteaDialect {
         Ok(Diff::parse(&String::from_utf8_lossy(&text)))
     }
 
-    async fn submit_review(
-        &self,
-        repo: &Repo,
-        pull: u64,
-        head: &CommitSha,
-        body: &str,
-        inline: &[Inline],
-    ) -> Answer<bool> {
+    async fn submit_review(&self, repo: &Repo, pull: u64, draft: Draft<'_>) -> Answer<bool> {
+        let Draft { head, body, inline } = draft;
         let comments: Vec<_> = inline
             .iter()
             .map(|it| json!({ "path": it.path, "new_position": it.line, "body": it.text }))

@@ -94,7 +94,8 @@ async fn clear_pending(repo: &Repo, by: &Account, pull: u64) -> Answer<bool> {
     let reviews = repo.get(&format!("pulls/{pull}/reviews")).by(by).all::<Review>().await?;
     for review in reviews.iter().filter(|review| review.is_pending() && review.user.is(login)) {
         let comments = comments_of(repo, by, pull, review).await?;
-        if !review.body.is_empty() || !comments.iter().all(|it| Marker::is_on(&it.comment.body)) {
+        let mut texts = comments.iter().map(|it| &it.comment.body).chain([&review.body]);
+        if !texts.all(|text| text.is_empty() || Marker::is_on(text)) {
             return Ok(false);
         }
         repo.call(Method::DELETE, &format!("pulls/{pull}/reviews/{}", review.id))

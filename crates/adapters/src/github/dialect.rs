@@ -12,7 +12,7 @@ use url::Url;
 use super::{checks, graphql, issues, reviews};
 use crate::hub::shapes::{Comment, Heading, Issue, Pull, Repository, Review, User};
 use crate::hub::{
-    Account, Answer, Call, Dialect, Diff, Happening, Inline, Job, Mergeability, Post, Repo, Upload,
+    Account, Answer, Call, Dialect, Diff, Draft, Happening, Job, Mergeability, Post, Repo, Upload,
 };
 
 pub(super) struct GitHubDialect {
@@ -124,15 +124,8 @@ impl Dialect for GitHubDialect {
         reviews::diff(repo, pull).await
     }
 
-    async fn submit_review(
-        &self,
-        repo: &Repo,
-        pull: u64,
-        head: &CommitSha,
-        body: &str,
-        inline: &[Inline],
-    ) -> Answer<bool> {
-        reviews::submit(repo, pull, head, body, inline).await
+    async fn submit_review(&self, repo: &Repo, pull: u64, draft: Draft<'_>) -> Answer<bool> {
+        reviews::submit(repo, pull, draft).await
     }
 
     async fn reply_in(&self, repo: &Repo, pull: u64, thread: &Thread, text: &str) -> Answer<bool> {

@@ -72,6 +72,7 @@ pub(super) fn upload(web: &Url, link: &str) -> Option<Upload> {
     let url = Url::parse(link).ok()?;
     let needs_token = url.origin() == web.origin();
     let is_upload = match url.path_segments()?.collect::<Vec<_>>()[..] {
+        ["api", ..] => false,
         ["user-attachments", "assets" | "files", _, ..]
         | ["storage", "user", _, "files", _]
         | [_, _, "assets" | "files", _, _]

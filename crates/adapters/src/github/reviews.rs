@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use lightsout_core::{CommitSha, Thread};
+use lightsout_core::Thread;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::hub::shapes::{Comment, Review};
-use crate::hub::{Answer, Diff, Inline, Post, Repo, Tolerate};
+use crate::hub::{Answer, Diff, Draft, Post, Repo, Tolerate};
 
 pub(super) async fn inline_posts(
     repo: &Repo,
@@ -55,13 +55,8 @@ pub(super) async fn diff(repo: &Repo, pull: u64) -> Answer<Diff> {
     Ok(diff)
 }
 
-pub(super) async fn submit(
-    repo: &Repo,
-    pull: u64,
-    head: &CommitSha,
-    body: &str,
-    inline: &[Inline],
-) -> Answer<bool> {
+pub(super) async fn submit(repo: &Repo, pull: u64, draft: Draft<'_>) -> Answer<bool> {
+    let Draft { head, body, inline } = draft;
     let comments: Vec<_> = inline
         .iter()
         .map(|it| json!({ "path": it.path, "line": it.line, "side": "RIGHT", "body": it.text }))

@@ -280,7 +280,7 @@ impl<'a> Call<'a> {
             408 | 500.. => PortError::Unavailable(cause),
             401 => PortError::Refused(format!("{cause}; check `{setting}` in lightsout.toml")),
             403 | 404 => PortError::Refused(format!(
-                "{cause}; check that `{setting}` has access to {}{needs}",
+                "{cause}; check the rights of `{setting}` in {}{needs}",
                 self.repo.full_name
             )),
             _ => PortError::Refused(cause),

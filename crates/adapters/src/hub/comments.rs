@@ -1,7 +1,7 @@
 //! Hearing people's comments, and saying each of the factory's exactly once.
 
 use lightsout_core::output::Finding;
-use lightsout_core::{Place, Review, Thread};
+use lightsout_core::{CommitSha, Place, Review, Thread};
 use lightsout_orchestrator::ports::{Comment, PortResult};
 use ring::digest::{SHA256, digest};
 use serde_json::json;
@@ -54,6 +54,13 @@ impl Post {
             && (self.author.is(repo.author.login(repo).await?)
                 || self.author.is(repo.gate.login(repo).await?)))
     }
+}
+
+/// A review that is about to be posted.
+pub(crate) struct Draft<'a> {
+    pub(crate) head: &'a CommitSha,
+    pub(crate) body: &'a str,
+    pub(crate) inline: &'a [Inline],
 }
 
 /// A comment on a line of the new side of the diff.
@@ -202,12 +209,12 @@ impl Hub {
         // Each way is plainer than the one before, and harder to refuse.
         let body = |unplaced: &[&Finding]| marker.sign(&wording::review_body(review, unplaced));
         let whole = body(&findings.iter().collect::<Vec<_>>());
-        let posted = !inline.is_empty()
-            && self
-                .dialect
-                .submit_review(repo, pull, &review.head, &body(&unplaced), &inline)
-                .await?
-            || self.dialect.submit_review(repo, pull, &review.head, &whole, &[]).await?;
+        let rest = body(&unplaced);
+        let submit = |body, inline| {
+            self.dialect.submit_review(repo, pull, Draft { head: &review.head, body, inline })
+        };
+        let posted =
+            !inline.is_empty() && submit(&rest, &inline).await? || submit(&whole, &[]).await?;
         if !posted {
             say(repo, pull, &whole).by(&repo.gate).send().await?;
         }

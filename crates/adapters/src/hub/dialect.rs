@@ -11,7 +11,7 @@ use url::Url;
 
 use super::call::Call;
 use super::shapes::{Comment, Heading, Issue, Label, Pull, Repository, Review, Time, User};
-use super::{Account, Answer, Diff, Inline, Job, Post, Repo, Upload};
+use super::{Account, Answer, Diff, Draft, Job, Post, Repo, Upload};
 
 #[async_trait]
 pub(crate) trait Dialect: Send + Sync {
@@ -94,14 +94,7 @@ pub(crate) trait Dialect: Send + Sync {
     async fn diff(&self, repo: &Repo, pull: u64) -> Answer<Diff>;
 
     /// False if the system will not take this review, and nothing of it is left there.
-    async fn submit_review(
-        &self,
-        repo: &Repo,
-        pull: u64,
-        head: &CommitSha,
-        body: &str,
-        inline: &[Inline],
-    ) -> Answer<bool>;
+    async fn submit_review(&self, repo: &Repo, pull: u64, draft: Draft<'_>) -> Answer<bool>;
 
     /// False if the thread is gone or takes no reply now.
     async fn reply_in(&self, repo: &Repo, pull: u64, thread: &Thread, text: &str) -> Answer<bool>;
@@ -138,6 +131,8 @@ pub(crate) enum Mergeability {
     /// It merges, or there will be no telling.
     NoKnownConflict,
     Conflict,
+    /// It merged when last checked, which may have been before the base moved.
+    CleanOrStale,
     /// The system is working it out.
     Checking,
     /// A conflict, if it still looks so once the system has had time to work it out.

@@ -31,7 +31,7 @@ pub(crate) use self::account::{Account, Credentials, Paging, Server};
 pub(crate) use self::attachments::Upload;
 pub(crate) use self::call::{Answer, Call, Tolerate};
 pub(crate) use self::ci::{Job, Outcome, statuses};
-pub(crate) use self::comments::{Inline, Marker, Post};
+pub(crate) use self::comments::{Draft, Marker, Post};
 pub(crate) use self::dialect::{Act, Dialect, Happening, Mergeability};
 pub(crate) use self::diff::Diff;
 pub(crate) use self::memo::Memo;
@@ -55,6 +55,8 @@ pub struct Hub {
     writers: Memo<(bool, Instant)>,
     /// The ticket in which each attachment was last seen.
     uploads: Memo<String>,
+    /// When each commit was first seen at the tip of a base.
+    bases: Memo<Instant>,
 }
 
 /// How issues are handed over.
@@ -96,6 +98,7 @@ impl Hub {
             webhook_secret,
             writers: Memo::new(MAX_REMEMBERED),
             uploads: Memo::new(MAX_REMEMBERED),
+            bases: Memo::new(MAX_REMEMBERED),
         })
     }
 

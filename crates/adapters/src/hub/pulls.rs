@@ -1,11 +1,11 @@
 //! Opening a pull request once, keeping it up to date, and reading how it stands.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lightsout_core::{CommitSha, Issue};
 use lightsout_orchestrator::ports::{PortError, PortResult, PullRequestState};
 use serde_json::{Map, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::forge::number;
 use super::shapes::Pull;
@@ -69,8 +69,8 @@ impl Hub {
         issue: &Issue,
         number: u64,
     ) -> PortResult<PullRequestState> {
-        let patience = Instant::now() + self.dialect.time_to_check_merge();
-        let mut last_seen = None;
+        let patience = self.dialect.time_to_check_merge();
+        let (mut last_seen, mut checking_since) = (None, None);
         let (head, conflicts_with) = loop {
             // A pull request's own idea of its head lags behind a push. The branch's does not.
             let (tip, base) =
@@ -89,18 +89,35 @@ impl Hub {
             };
             let ends = (head.clone(), base.clone());
             let has_moved = last_seen.replace(ends.clone()).is_some_and(|before| before != ends);
-            let is_late = Instant::now() >= patience;
-            match self.mergeability(&pull, &head, &base) {
+            let mergeability = self.mergeability(&pull, &head, &base);
+            let is_settled = match mergeability {
+                // Whatever moved it brings another signal.
                 _ if has_moved => break (head, None),
-                Mergeability::NoKnownConflict => break (head, None),
-                Mergeability::Conflict => break (head, Some(base)),
-                Mergeability::Checking if is_late => break (head, None),
-                Mergeability::CheckingOrConflict if is_late => break (head, Some(base)),
-                _ => sleep(PAUSE_BETWEEN_LOOKS).await,
+                Mergeability::NoKnownConflict | Mergeability::Conflict => true,
+                Mergeability::CleanOrStale => {
+                    checking_since.is_some() || self.known_for(&base) >= patience
+                }
+                Mergeability::Checking | Mergeability::CheckingOrConflict => {
+                    checking_since.get_or_insert_with(Instant::now).elapsed() >= patience
+                }
+            };
+            if is_settled {
+                let conflicts = matches!(
+                    mergeability,
+                    Mergeability::Conflict | Mergeability::CheckingOrConflict
+                );
+                break (head, conflicts.then_some(base));
             }
+            sleep(PAUSE_BETWEEN_LOOKS).await;
         };
         let comments = self.hear(repo, self.pull_posts(repo, number).await?).await?;
         Ok(PullRequestState::Open { head, conflicts_with, comments })
+    }
+
+    fn known_for(&self, base: &CommitSha) -> Duration {
+        let first_seen = self.bases.get(base.as_str()).unwrap_or_else(Instant::now);
+        self.bases.put(base.to_string(), first_seen, 1);
+        first_seen.elapsed()
     }
 
     fn mergeability(&self, pull: &Pull, head: &CommitSha, base: &CommitSha) -> Mergeability {

@@ -139,7 +139,7 @@ impl Hub {
             .iter()
             .flatten()
             .filter(|it| it.is_open())
-            .map(|it| self.blocker_name(it))
+            .map(|it| self.blocker_name(repo, heading, it))
             .collect();
         ticket.comments =
             self.hear(repo, self.conversation(repo, number, Place::Issue).await?).await?;
@@ -150,9 +150,12 @@ impl Hub {
         Ok(Some(ticket))
     }
 
-    fn blocker_name(&self, blocker: &Heading) -> String {
+    fn blocker_name(&self, repo: &Repo, blocked: &Heading, blocker: &Heading) -> String {
         let repo_name = blocker.repo_name();
-        let key = self.named(&repo_name).and_then(|repo| repo.issue_key(blocker.number).ok());
+        // The list may have the repository under an earlier name.
+        let home =
+            if repo_name == blocked.repo_name() { Some(repo) } else { self.named(&repo_name) };
+        let key = home.and_then(|repo| repo.issue_key(blocker.number).ok());
         key.map_or_else(|| format!("{repo_name}#{}", blocker.number), |key| key.to_string())
     }
 }

@@ -1,5 +1,9 @@
 //! Each adapter against the real thing where there is one.
 
+mod gitea;
+mod github;
+mod hub;
 mod linear;
+mod local;
 mod process;
 mod sqlite;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use lightsout_core::output::{Axis, Finding, FindingKind, ReviewOutput};
+use lightsout_core::output::{Axis, Evidence, Finding, FindingKind, ReviewOutput};
 use lightsout_core::protocol::Remote;
 use lightsout_core::{CiResult, CommitSha, Flow, Issue, Phase, Place, Review, Target, TicketRef};
 use lightsout_orchestrator::ports::{
@@ -68,10 +68,8 @@ pub fn built_issue(key: &str, repo: &str, head: &CommitSha) -> Issue {
     let ticket = TicketRef { tracker: "local".to_owned(), id: key.to_owned() };
     let mut issue = Issue::new(key.parse().unwrap(), ticket, target);
     "Add a footer".clone_into(&mut issue.brief.title);
-    let (output, evidence) = (
-        json!({ "summary": "It is blue.", "limitations": [] }),
-        json!({ "checks": [], "warnings": [] }),
-    );
+    let (output, evidence) =
+        (json!({ "summary": "It is blue.", "limitations": [] }), Evidence::default());
     let build =
         json!({ "head": head, "output": output, "evidence": evidence, "private_files": [] });
     issue.build = Some(serde_json::from_value(build).unwrap());

@@ -3,6 +3,7 @@
 
 mod proxy;
 mod rig;
+mod runner;
 mod server;
 
 use std::collections::BTreeMap;

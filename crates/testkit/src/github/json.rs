@@ -62,8 +62,10 @@ pub(super) fn app(id: u64, slug: &str) -> Value {
 }
 
 pub(super) fn installation(id: u64, slug: &str) -> Value {
+    // The schema wants it to be a user and an enterprise at once.
+    let account = padded(user("acme"), r#"name="acme" slug="acme" created_at updated_at"#);
     padded(
-        json!({ "id": id, "app_id": id, "app_slug": slug, "account": user("acme") }),
+        json!({ "id": id, "app_id": id, "app_slug": slug, "account": account }),
         r#"target_id=1 target_type="Organization" repository_selection="selected" access_tokens_url html_url
         repositories_url events=[] permissions={} created_at updated_at single_file_name suspended_by suspended_at=null"#,
     )

@@ -14,6 +14,7 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -84,9 +85,10 @@ fn api(shared: &Shared, method: Method, uri: &Uri, headers: &HeaderMap, body: &[
     };
     let mut state = shared.state.lock().unwrap();
     let mut extra = vec![("date", httpdate::fmt_http_date(state.clock()))];
+    let path = percent_decode_str(uri.path()).decode_utf8().unwrap().into_owned();
     let mut version = String::new();
     let (mut status, mut reply) = match state
-        .answer(&request, &uri.path().split('/').skip(1).collect::<Vec<_>>())
+        .answer(&request, &path.split('/').skip(1).collect::<Vec<_>>())
     {
         Reply::Json(status, value) => (status, value),
         Reply::Redirect(status, url) => {
