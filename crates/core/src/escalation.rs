@@ -31,6 +31,7 @@ pub enum Escalation {
         failure: Failure,
     },
     TooLong,
+    NotVouchedFor,
     CiSilent {
         head: CommitSha,
     },
@@ -78,6 +79,10 @@ impl fmt::Display for Escalation {
                  put long material in the repository.",
                 MAX_BRIEF_BYTES / 1024
             ),
+            Self::NotVouchedFor => f.write_str(
+"Someone who may not instruct the factory could have changed this issue since it was \
+                 handed over, so it has not been read.",
+),
             Self::CiSilent { head } => write!(
                 f,
                 "CI has not finished on {} in the time allowed (`time_for_ci` under `[limits]`). \

@@ -93,7 +93,10 @@ pub enum Event {
 pub struct HandOver {
     /// Tells this hand-over from a later one of the same issue.
     pub id: String,
+    /// When it was handed over, if the tracker says.
+    pub at: Option<Timestamp>,
     pub url: Option<String>,
+    /// Empty, like the body, while nobody who may instruct the factory stands behind the text.
     pub title: String,
     pub body: String,
     pub attachments: Vec<Attachment>,
@@ -186,6 +189,8 @@ pub enum Ignored {
     Merged,
     #[error("the issue has been stopped; retry it first")]
     Stopped,
+    #[error("the issue was withdrawn in its tracker; hand it over again there")]
+    Withdrawn,
     #[error("nothing has failed or been stopped, so there is nothing to retry")]
     NothingToRetry,
     #[error("the answer is empty")]

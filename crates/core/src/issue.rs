@@ -101,6 +101,8 @@ pub struct Issue {
 
     /// The tip of the issue's branch.
     pub head: Option<CommitSha>,
+    /// A person has pushed to the branch.
+    pub has_peoples_commits: bool,
     /// The next push replaces the branch with work from the base.
     pub afresh: bool,
     pub pull_request: Option<PullRequest>,
@@ -144,6 +146,7 @@ impl Issue {
             requests: Vec::new(),
             bots_heard: BTreeSet::new(),
             head: None,
+            has_peoples_commits: false,
             afresh: false,
             pull_request: None,
             conflict: None,

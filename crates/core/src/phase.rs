@@ -92,6 +92,7 @@ impl Phase {
     /// The code is written, and the issue is somewhere between CI and approval.
     pub fn is_judging_head(&self) -> bool {
         matches!(self, Self::AwaitingCi { .. } | Self::Ready { .. })
+            || matches!(self, Self::Escalated { reason: Escalation::CiSilent { .. }, .. })
             || self.order().is_some_and(|order| order.step == Step::Review)
     }
 

@@ -24,8 +24,11 @@ pub struct Clues {
     /// Its project's name and any other way to name it; likewise its team.
     pub project: Vec<String>,
     pub team: Vec<String>,
-    /// Links on the issue's project, or the repository in which the issue itself lives.
+    /// Links on the issue's project.
     pub links: Vec<String>,
+    /// The repository in which the issue itself lives. It is built in no other, because those who
+    /// may instruct the factory there may have no rights anywhere else.
+    pub home: Option<String>,
 }
 
 impl Route {
@@ -54,7 +57,10 @@ pub fn route<'a>(
     answers: &[&str],
 ) -> Result<&'a Route, Vec<&'a Route>> {
     let matching = |test: &dyn Fn(&Route) -> bool| -> Vec<&'a Route> {
-        routes.iter().filter(|route| test(route)).collect()
+        routes
+            .iter()
+            .filter(|route| clues.home.as_ref().is_none_or(|home| route.is_at(home)) && test(route))
+            .collect()
     };
     for answer in answers.iter().rev() {
         let words = || {
@@ -81,7 +87,9 @@ pub fn route<'a>(
     let tiers = [
         matching(&|route| overlap(&route.labels, &clues.labels)),
         matching(&|route| overlap(&route.projects, &clues.project)),
-        prefer_plain(matching(&|route| clues.links.iter().any(|link| route.is_at(link)))),
+        prefer_plain(matching(&|route| {
+            clues.links.iter().chain(&clues.home).any(|link| route.is_at(link))
+        })),
         // A link to a repository that is not listed must not quietly become some other one.
         matching(&|route| !links_elsewhere && overlap(&route.teams, &clues.team)),
         matching(&|route| {
@@ -93,7 +101,7 @@ pub fn route<'a>(
     match tiers.into_iter().find(|tier| !tier.is_empty()) {
         Some(tier) if tier.len() == 1 => Ok(tier[0]),
         Some(tier) => Err(tier),
-        None => Err(routes.iter().collect()),
+        None => Err(matching(&|_| true)),
     }
 }
 
@@ -172,6 +180,16 @@ mod tests {
         assert_eq!(routed(&listed(), &clues, &[]), "acme/api");
         clues.labels = strings(&["bug", "Backport"]);
         assert_eq!(routed(&listed(), &clues, &[]), "acme/web:v1");
+    }
+
+    #[test]
+    fn a_repositorys_own_issue_is_built_in_no_other() {
+        let clues = Clues {
+            labels: strings(&["backport"]),
+            home: Some("https://forge.test/acme/api".into()),
+            ..Clues::default()
+        };
+        assert_eq!(routed(&listed(), &clues, &["acme/web"]), "acme/api");
     }
 
     #[test]

@@ -64,6 +64,19 @@ impl Orchestrator {
         Ok(replayed)
     }
 
+    /// A tracker has come back, so what people should have been told meanwhile can be said now.
+    pub(crate) async fn replay_what_was_meant_for(&self, tracker: &str) -> PortResult<()> {
+        for letter in self.dead_letters().await? {
+            if let Work::Command { issue, command, .. } = &letter.work
+                && Lane::of(command) == Lane::Tracker
+                && self.issue(issue).await?.is_some_and(|issue| issue.ticket.tracker == tracker)
+            {
+                self.replay(&letter.id).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// False if there is no such letter.
     pub async fn discard(&self, id: &str) -> PortResult<bool> {
         transact(self.store(), || async {

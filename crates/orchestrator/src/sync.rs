@@ -3,7 +3,7 @@
 use lightsout_core::protocol::MAX_ATTACHMENTS;
 use lightsout_core::routing::{Route, route};
 use lightsout_core::{
-    Event, HandOver, Ignored, Issue, IssueKey, Phase, Place, Remark, Target, TicketRef,
+    Event, HandOver, Ignored, Issue, IssueKey, Phase, Place, Remark, Target, TicketRef, Timestamp,
 };
 
 use crate::ports::{
@@ -49,12 +49,12 @@ impl Orchestrator {
     async fn take_in(
         &self,
         source: &TicketRef,
-        ticket: Ticket,
+        mut ticket: Ticket,
         handing: Handing,
         known: Option<Issue>,
     ) -> PortResult<()> {
-        if !ticket.text_is_vouched_for && known.is_none() {
-            return Ok(());
+        if !ticket.text_is_vouched_for {
+            (ticket.title, ticket.body, ticket.attachments) = Default::default();
         }
         let Ticket {
             url, title, body, destination, open_blockers, comments, mut attachments, ..
@@ -80,11 +80,13 @@ impl Orchestrator {
             return Ok(());
         };
         if issue.phase != Phase::New {
-            remarks.splice(..0, discussion.drain(..));
+            // A command from before this hand-over has been overruled by it.
+            remarks.splice(..0, discussion.drain(..).filter(|remark| !remark.is_command()));
         }
 
         let hand_over = Event::HandedOver(HandOver {
             id: handing.id,
+            at: Some(handing.at).filter(|at| *at != Timestamp::default()),
             url,
             title: title.clone(),
             body: body.clone(),
@@ -93,17 +95,14 @@ impl Orchestrator {
             open_blockers: open_blockers.clone(),
             repo_choices,
         });
-        let mut events = vec![hand_over, Event::BlockersChanged { open: open_blockers }];
-        events.extend(routed);
+        // The text comes first, so that work that goes on does so with the latest.
+        let mut events = Vec::new();
         if ticket.text_is_vouched_for {
             events.extend([Event::Attached(attachments), Event::Edited { title, body }]);
         }
-        events.extend(
-            remarks
-                .into_iter()
-                .filter(|remark| !issue.heard.contains(&remark.id))
-                .map(Event::Commented),
-        );
+        events.extend([Event::BlockersChanged { open: open_blockers }, hand_over]);
+        events.extend(routed);
+        events.extend(unheard(&issue, remarks));
 
         if self.issue(&issue.key).await?.is_some_and(|other| other.ticket != *source) {
             return Err(PortError::Refused(format!(
@@ -216,8 +215,10 @@ impl Orchestrator {
                 PullRequestState::Merged => {
                     return self.apply_reading(&issue, vec![Event::Merged], again).await;
                 }
-                PullRequestState::Closed => {
-                    return self.apply_reading(&issue, vec![Event::Closed], again).await;
+                PullRequestState::Closed { comments } => {
+                    let events =
+                        [Event::Closed].into_iter().chain(unheard(&issue, self.remarks(comments)));
+                    return self.apply_reading(&issue, events.collect(), again).await;
                 }
             };
         let mut events = vec![
@@ -226,12 +227,7 @@ impl Orchestrator {
         ];
         // A forge runs no CI on what it cannot merge, so the conflict comes first.
         events.extend(conflicts_with.map(|base| Event::Conflicted { head: head.clone(), base }));
-        events.extend(
-            self.remarks(comments)
-                .into_iter()
-                .filter(|remark| !issue.heard.contains(&remark.id))
-                .map(Event::Commented),
-        );
+        events.extend(unheard(&issue, self.remarks(comments)));
         self.apply_reading(&issue, events, again).await?;
 
         let judging = self
@@ -253,4 +249,8 @@ impl Orchestrator {
         let pull_request = self.forge(&issue.target.repo)?.publish(issue).await?;
         self.tell(&issue.key, Event::PullRequestOpened(pull_request)).await
     }
+}
+
+fn unheard(issue: &Issue, remarks: Vec<Remark>) -> impl Iterator<Item = Event> {
+    remarks.into_iter().filter(|remark| !issue.heard.contains(&remark.id)).map(Event::Commented)
 }

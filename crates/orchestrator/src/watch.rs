@@ -1,5 +1,6 @@
 //! Keeping an eye on the outside: webhooks, polling, and which issues a change concerns.
 
+use std::mem;
 use std::time::Duration;
 
 use lightsout_core::{IssueKey, Timestamp};
@@ -25,6 +26,7 @@ struct Poll {
     cursor: Option<String>,
     last: Timestamp,
     not_before: Timestamp,
+    is_failing: bool,
 }
 
 impl Orchestrator {
@@ -80,6 +82,10 @@ impl Orchestrator {
             None => Ok(self.round(poll.cursor.as_deref().unwrap_or_default()).await?),
         };
         poll.last = self.now();
+        let was_failing = mem::replace(&mut poll.is_failing, found.is_err());
+        if was_failing && found.is_ok() {
+            self.replay_what_was_meant_for(name).await?;
+        }
         let mut writes: Vec<Write> = Vec::new();
         match found {
             Ok((signals, cursor)) => {

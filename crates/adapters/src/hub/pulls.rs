@@ -80,7 +80,7 @@ impl Hub {
                 _ if pull.merged => return Ok(PullRequestState::Merged),
                 Some(tip) if pull.is_open() => tip,
                 // Deleting the branch closes the pull request, if not yet then in a moment.
-                _ => return Ok(PullRequestState::Closed),
+                _ => return Ok(PullRequestState::Closed { comments: Vec::new() }),
             };
             let Some(base) =
                 base.filter(|_| issue.phase.is_judging_head() && belongs(&pull, issue))

@@ -116,7 +116,7 @@ impl Hub {
             text_is_vouched_for: false,
             destination: Destination::Clues(Clues {
                 labels: heading.labels.iter().map(|label| label.name.clone()).collect(),
-                links: vec![repo.listed.clone()],
+                home: Some(repo.listed.clone()),
                 ..Clues::default()
             }),
             open_blockers: BTreeSet::new(),

@@ -89,7 +89,7 @@ impl Forge for LocalForge {
         {
             return Ok(PullRequestState::Merged);
         }
-        let Some(head) = tip else { return Ok(PullRequestState::Closed) };
+        let Some(head) = tip else { return Ok(PullRequestState::Closed { comments: Vec::new() }) };
         let conflicts_with = match base {
             Some(base)
                 if issue.phase.is_judging_head() && repository.conflict(&base, &head).await? =>

@@ -65,6 +65,9 @@ fn escalation(reason: &Escalation) -> String {
     let (cause, output) = text.split_once('\n').unwrap_or((&text, ""));
     let next_step = match reason {
         _ if !questions.is_empty() => "Reply with your decision, and the work goes on.",
+        Escalation::NotVouchedFor => {
+            "Read it, then take the label or assignment off and put it back on."
+        }
         Escalation::TooLong => "The work starts by itself once the description is shorter.",
         Escalation::FailureBudgetSpent { .. } | Escalation::TaskExhausted { .. } => {
             "Comment with what to do differently, or `/factory retry` to try again as it is."

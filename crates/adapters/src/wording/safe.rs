@@ -145,7 +145,7 @@ fn close_fence(text: String) -> String {
     });
     let Some((_, range)) = open else { return text };
     let opening = probe[range].trim_start();
-        let fence: String = opening.chars().take_while(|c| opening.starts_with(*c)).collect();
+    let fence: String = opening.chars().take_while(|c| opening.starts_with(*c)).collect();
     format!("{text}\n{fence}")
 }
 

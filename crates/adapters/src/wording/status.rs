@@ -74,9 +74,9 @@ pub fn plan(issue: &Issue) -> Vec<(&'static str, Progress)> {
         Ordering::Greater => Progress::Pending,
     };
     // A step that never ran must not show as done.
-        let is_merged = issue.phase == Phase::Merged;
+    let is_merged = issue.phase == Phase::Merged;
     let applies = |index: usize| match index {
-                0 => issue.target.flow == Flow::Full,
+        0 => issue.target.flow == Flow::Full,
         1 if is_merged => issue.build.is_some(),
         2 if is_merged => issue.ci.as_ref().is_some_and(|ci| *ci != CiResult::Absent),
         3 if is_merged => issue.reviews.values().any(|review| review.current),

@@ -3,7 +3,7 @@
 use super::{Handled, Next};
 use crate::protocol::Feedback;
 use crate::role::Step;
-use crate::{CiResult, Command, CommitSha, Ignored, Order, Phase, RedRun};
+use crate::{CiResult, Command, CommitSha, Escalation, Ignored, Order, Phase, RedRun};
 
 impl Next<'_> {
     pub(super) fn await_ci(&mut self) {
@@ -22,8 +22,13 @@ impl Next<'_> {
 
     pub(super) fn on_ci_finished(&mut self, head: &CommitSha, result: CiResult) -> Handled {
         // A slow run can report after a newer push has replaced its commit.
-        if !matches!(&self.issue.phase, Phase::AwaitingCi { head: awaited, .. } if awaited == head)
-        {
+        let (Phase::AwaitingCi { head: awaited, .. }
+        | Phase::Escalated { reason: Escalation::CiSilent { head: awaited }, .. }) =
+            &self.issue.phase
+        else {
+            return Err(Ignored::StaleHead);
+        };
+        if awaited != head {
             return Err(Ignored::StaleHead);
         }
         self.issue.ci = Some(result);

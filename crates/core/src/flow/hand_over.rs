@@ -5,15 +5,22 @@ use std::mem;
 
 use super::{Handled, Next};
 use crate::protocol::{Attachment, Exchange};
-use crate::{Command, Escalation, HandOver, Ignored, Instruction, Phase, Place, Remark, Target};
+use crate::{
+    Command, Escalation, HandOver, Ignored, Instruction, Notice, Phase, Place, Remark, Target,
+};
 
 impl Next<'_> {
     pub(super) fn on_handed_over(&mut self, hand_over: HandOver) -> Handled {
         let issue = &mut self.issue;
-        if issue.hand_over.replace(hand_over.id.clone()) == Some(hand_over.id)
-            || issue.phase == Phase::Merged
-        {
+        if issue.hand_over.replace(hand_over.id.clone()) == Some(hand_over.id) {
             return Err(Ignored::NoChange);
+        }
+        if issue.phase == Phase::Merged {
+            self.commands.push(Command::Announce(Notice::Reply(format!(
+                "Nothing changed: {}.",
+                Ignored::Merged
+            ))));
+            return Ok(());
         }
         issue.url = hand_over.url;
         if issue.phase != Phase::New {
@@ -23,7 +30,7 @@ impl Next<'_> {
             return Ok(());
         }
 
-        issue.handed_over_at = self.ctx.now;
+        issue.handed_over_at = hand_over.at.map_or(self.ctx.now, |at| at.min(self.ctx.now));
         (issue.brief.title, issue.brief.body) = (hand_over.title, hand_over.body);
         issue.brief.attachments = hand_over.attachments;
         issue.open_blockers = hand_over.open_blockers;
@@ -69,8 +76,10 @@ impl Next<'_> {
             mem::replace(&mut brief.title, title),
             mem::replace(&mut brief.body, body)
         );
-        let was_refused =
-            matches!(self.issue.phase, Phase::Escalated { reason: Escalation::TooLong, .. });
+        let was_refused = matches!(
+            self.issue.phase,
+            Phase::Escalated { reason: Escalation::TooLong | Escalation::NotVouchedFor, .. }
+        );
         if was_refused || self.issue.brief.is_too_long() && !self.issue.phase.is_over() {
             self.revise(true);
         } else if !self.issue.tasks.is_empty()

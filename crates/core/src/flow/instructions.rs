@@ -1,5 +1,7 @@
 //! What a person can tell the factory to do, and what a change of instructions means.
 
+use std::mem;
+
 use super::{Handled, Next};
 use crate::protocol::{Exchange, Feedback};
 use crate::role::Step;
@@ -13,6 +15,10 @@ impl Next<'_> {
             (Instruction::Stop, phase) if phase.is_over() => return Err(Ignored::NoChange),
             (Instruction::Answer(_) | Instruction::Ready, phase) if phase.is_over() => {
                 return Err(Ignored::Stopped);
+            }
+            // Nothing in the tracker could stop it again.
+            (Instruction::Retry | Instruction::Restart, _) if self.issue.hand_over.is_none() => {
+                return Err(Ignored::Withdrawn);
             }
             (Instruction::Answer(answer), _) => return self.on_answer(answer),
             (Instruction::Ready, _) => return self.on_ready(),
@@ -94,12 +100,17 @@ impl Next<'_> {
         if matches!(self.issue.phase, Phase::Closed { .. }) {
             self.issue.pull_request = None;
             self.issue.requests.clear();
+            // They say why it was closed, and their threads are gone with it.
+            self.stop_tasks(|_| true);
+            let remarks = mem::take(&mut self.issue.remarks);
+            self.add_to_brief(&remarks);
         }
         self.halt();
         let issue = &mut self.issue;
         issue.revision += 1;
         issue.failures = 0;
         issue.afresh = true;
+        issue.has_peoples_commits = false;
         issue.cleared_to_build = false;
         issue.tests_disputed = false;
         (issue.spec, issue.build, issue.ci) = (None, None, None);

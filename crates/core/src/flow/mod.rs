@@ -102,6 +102,8 @@ impl Next<'_> {
             self.commands
                 .push(Command::Announce(Notice::WhichRepository(self.issue.repo_choices.clone())));
             self.issue.phase = Phase::AwaitingRepository;
+        } else if self.issue.brief.title.is_empty() {
+            self.escalate(Escalation::NotVouchedFor, queued(order));
         } else if self.issue.brief.is_too_long() {
             self.escalate(Escalation::TooLong, queued(order));
         } else if self.issue.spend().cost >= cap {

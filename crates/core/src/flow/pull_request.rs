@@ -48,6 +48,7 @@ impl Next<'_> {
         let ours =
             self.issue.tasks.iter().any(|task| task.granted.is_some() && task.granted == head);
 
+        self.issue.has_peoples_commits |= head.is_some() && self.issue.head.is_some() && !ours;
         if head.is_none() {
             self.move_head(None);
             if !self.issue.afresh {

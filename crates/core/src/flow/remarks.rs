@@ -12,9 +12,13 @@ use crate::{
 const COMMANDS: &str =
     "The commands are `/factory ready`, `/factory stop`, `/factory retry` and `/factory restart`.";
 
+const KEEPING_COMMITS: &str = "The branch has commits by people, so this will be built on top of them. `/factory restart` would replace the branch instead.";
+
 impl Next<'_> {
     pub(super) fn on_commented(&mut self, remark: Remark) -> Handled {
-        if self.issue.phase == Phase::Merged || !self.issue.heard.insert(remark.id.clone()) {
+        if self.issue.phase == Phase::Merged && !remark.is_command()
+            || !self.issue.heard.insert(remark.id.clone())
+        {
             return Err(Ignored::NoChange);
         }
         let Some(command) = remark.command() else {
@@ -26,17 +30,23 @@ impl Next<'_> {
             return Ok(());
         };
 
-        // "/factory retry, and use the v2 API" carries instructions. A stop's words only explain it.
-        let is_ruling = !self.issue.questions().is_empty() && instruction != Instruction::Restart;
-        let words =
-            Some(command.rest).filter(|rest| !rest.is_empty() && instruction != Instruction::Stop);
-        if let Some(words) = words.clone().filter(|_| is_ruling) {
-            self.obey(&remark, Instruction::Answer(words));
-            let _ = self.on_instructed(instruction);
-        } else {
-            self.obey(&remark, instruction);
-            if let Some(words) = words {
-                self.obey(&remark, Instruction::Answer(words));
+        // The words after a command may be instructions, or only thanks. A stop's only explain it.
+        let words = Remark { text: command.rest, ..remark };
+        match instruction {
+            Instruction::Stop => self.obey(&words, instruction),
+            Instruction::Restart => {
+                self.obey(&words, instruction);
+                if !words.text.is_empty() && self.issue.afresh {
+                    self.obey(&words, Instruction::Answer(words.text.clone()));
+                }
+            }
+            _ if !words.text.is_empty() && !self.issue.questions().is_empty() => {
+                self.obey(&words, Instruction::Answer(words.text.clone()));
+                let _ = self.on_instructed(instruction);
+            }
+            _ => {
+                self.obey(&words, instruction);
+                self.hear(words);
             }
         }
         Ok(())
@@ -51,7 +61,8 @@ impl Next<'_> {
     }
 
     fn hear(&mut self, remark: Remark) {
-        if remark.text.trim().is_empty()
+        if self.issue.phase == Phase::Merged
+            || remark.text.trim().is_empty()
             || remark.by_bot && self.issue.bots_heard.contains(&remark.author)
         {
             return;
@@ -92,9 +103,14 @@ impl Next<'_> {
         match action {
             TriageAction::Ignore => self.reply(on_the_diff, &reason),
             TriageAction::Answer => self.reply(&batch, &reason),
-            // Throwing work away is for people to ask.
+            // No model's reading of a comment may throw away a person's work.
+            TriageAction::Restart if self.issue.has_peoples_commits => {
+                self.reply(&batch, KEEPING_COMMITS);
+                self.amend(batch);
+            }
+            // Nor is throwing work away for a bot to ask.
             TriageAction::Restart if batch.iter().any(|remark| !remark.by_bot) => {
-                self.reply(on_the_diff, &format!("Starting again from the base. {reason}"));
+                self.reply(&batch, &format!("Starting again from the base. {reason}"));
                 self.add_to_brief(&batch);
                 self.restart();
             }
@@ -134,7 +150,7 @@ impl Next<'_> {
         }));
     }
 
-    fn add_to_brief(&mut self, batch: &[Remark]) {
+    pub(super) fn add_to_brief(&mut self, batch: &[Remark]) {
         let said = batch.iter().filter(|remark| remark.place != Place::Edit);
         let exchanges =
             said.map(|remark| Exchange { questions: Vec::new(), answer: remark.as_instruction() });

@@ -89,7 +89,10 @@ pub enum PullRequestState {
         comments: Vec<Comment>,
     },
     Merged,
-    Closed,
+    /// People say there why they closed it, and may ask for a restart.
+    Closed {
+        comments: Vec<Comment>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -53,6 +53,7 @@ pub struct Ticket {
 pub struct Handing {
     /// Changes when the issue is handed over again, and at no other time.
     pub id: String,
+    /// The default, where a hand-over is read the moment that it happens.
     pub at: Timestamp,
 }
 

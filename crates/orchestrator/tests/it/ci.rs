@@ -105,3 +105,12 @@ fn a_job_that_is_red_on_the_base_spends_nothing_and_is_reported() {
     assert_eq!((issue.phase.name(), issue.failures), ("ready", 0));
     assert_eq!(issue.caveats(), ["CI is inconclusive: lint red on the base too."]);
 }
+
+#[test]
+fn ci_that_reports_after_its_deadline_is_still_heard() {
+    let factory = with_ci(Flow::Quick);
+    let head = factory.worker("WEB-1", "implement").implements();
+    factory.pass(minutes(121));
+    factory.ci_reports("WEB-1", &head, green());
+    assert_eq!(factory.phase("WEB-1"), "reviewing");
+}

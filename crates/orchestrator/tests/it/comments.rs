@@ -5,7 +5,7 @@ use lightsout_core::output::TriageAction::{Amend, Answer, Ignore, Restart};
 use lightsout_core::protocol::{Duty, FailureKind, Feedback, Stage};
 use lightsout_core::{Flow, Place, Thread};
 use lightsout_orchestrator::ports::{Comment, Standing};
-use lightsout_testkit::world::{LISTED_BOT, OPERATORS_SECRET, Scenario};
+use lightsout_testkit::world::{LISTED_BOT, OPERATORS_SECRET, Scenario, closed};
 
 fn ready() -> Scenario {
     let factory = Scenario::default();
@@ -78,7 +78,7 @@ fn triage_can_ignore_answer_amend_or_restart() {
     ignore: ready, afresh false, in the brief 0, replied false
     answer: ready, afresh false, in the brief 0, replied true
     amend: specifying, afresh false, in the brief 1, replied false
-    restart: specifying, afresh true, in the brief 1, replied false
+    restart: specifying, afresh true, in the brief 1, replied true
     ");
 }
 
@@ -222,4 +222,54 @@ fn a_secret_that_someone_pastes_is_neither_stored_nor_sent_on() {
             .contains(OPERATORS_SECRET)
     );
     assert!(!factory.store.dump().contains(OPERATORS_SECRET));
+}
+
+#[test]
+fn triage_never_throws_away_a_persons_commits() {
+    let factory = ready();
+    factory.person_pushes("WEB-1");
+    factory.say("WEB-1", "Hm, maybe another approach");
+    factory.worker("WEB-1", "triage").triages(Restart);
+    assert!(
+        !factory.issue("WEB-1").afresh
+            && factory.take_journal().contains("`/factory restart` would")
+    );
+}
+
+#[test]
+fn thanks_after_a_command_cost_only_a_triage() {
+    let factory = Scenario::default();
+    factory.hand_over("WEB-1", Flow::Full);
+    factory.worker("WEB-1", "spec").specifies(&[]);
+    factory.say("WEB-1", "/factory ready, thanks");
+    factory.worker("WEB-1", "triage").triages(Ignore);
+    assert_eq!(factory.phase("WEB-1"), "implementing");
+}
+
+#[test]
+fn the_reason_for_closing_a_pull_request_reaches_the_restart() {
+    let factory = ready();
+    factory.change_pull("WEB-1", |pull| pull.ended = Some(closed()));
+    factory.post(
+        "WEB-1",
+        ["Wrong approach", "/factory restart"]
+            .map(|text| factory.comment(text, Place::PullRequest)),
+    );
+    assert_eq!(
+        factory.worker("WEB-1", "spec").assignment.brief.dialogue[0].answer,
+        "Wrong approach"
+    );
+}
+
+#[test]
+fn a_withdrawn_issue_takes_no_command_then_or_later() {
+    let factory = ready();
+    factory.edit("WEB-1", |ticket| ticket.hand_over = None);
+    factory.post("WEB-1", [factory.comment("/factory retry", Place::PullRequest)]);
+    assert!(factory.take_journal().ends_with("hand it over again there."));
+
+    factory.say("WEB-1", "/factory stop");
+    let again = factory.handing();
+    factory.edit("WEB-1", |ticket| ticket.hand_over = Some(again));
+    assert_ne!(factory.phase("WEB-1"), "cancelled");
 }

@@ -90,3 +90,13 @@ fn a_launch_whose_reply_is_lost_leaves_no_second_worker() {
     assert_eq!(factory.take_journal(), "launch WEB-1.1.1\nkill WEB-1.1.1\nlaunch WEB-1.1.2");
     assert_eq!(factory.issue("WEB-1").failures, 0);
 }
+
+#[test]
+fn an_announcement_outlasts_an_outage_that_made_it_a_dead_letter() {
+    let factory = approved_despite(down(5));
+    factory.suffer("source", down(6));
+    (0..6).for_each(|_| factory.pass(minutes(15)));
+    assert_eq!(factory.take_journal(), "");
+    factory.pass(minutes(15));
+    assert_eq!(factory.take_journal(), "WEB-1 approved");
+}

@@ -5,7 +5,7 @@ use lightsout_core::output::TriageAction;
 use lightsout_core::protocol::Feedback;
 use lightsout_core::{Flow, Ignored, Instruction, MAX_BRIEF_BYTES, Phase, Usd};
 use lightsout_orchestrator::ports::PullRequestState;
-use lightsout_testkit::world::{Scenario, key, outcomes, sha};
+use lightsout_testkit::world::{Scenario, closed, key, outcomes, sha};
 
 #[test]
 fn two_announcements_of_one_hand_over_start_one_task() {
@@ -98,9 +98,7 @@ fn no_push_is_granted_after_a_stop_even_before_the_worker_is_ended() {
 
 #[test]
 fn a_merge_or_a_close_stops_the_task_even_if_its_webhook_is_lost() {
-    for (ending, phase) in
-        [(PullRequestState::Merged, "merged"), (PullRequestState::Closed, "closed")]
-    {
+    for (ending, phase) in [(PullRequestState::Merged, "merged"), (closed(), "closed")] {
         let factory = Scenario::default();
         factory.hand_over("WEB-1", Flow::Full);
         factory.instruct("WEB-1", Instruction::Ready);

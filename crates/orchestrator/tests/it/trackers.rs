@@ -6,7 +6,7 @@ use lightsout_core::routing::Clues;
 use lightsout_core::{Flow, TicketRef};
 use lightsout_orchestrator::ports::{Destination, PullRequestState};
 use lightsout_orchestrator::{Focus, Signal};
-use lightsout_testkit::world::{BASE, Scenario, TRACKER, green, key, repo, sha};
+use lightsout_testkit::world::{BASE, Scenario, TRACKER, closed, green, key, repo, sha};
 
 use crate::minutes;
 
@@ -97,7 +97,7 @@ fn a_conflict_starts_implement_once_and_spends_nothing() {
 #[test]
 fn a_reopened_pull_request_goes_on_where_it_stopped() {
     let factory = ready();
-    factory.change_pull("WEB-1", |pull| pull.ended = Some(PullRequestState::Closed));
+    factory.change_pull("WEB-1", |pull| pull.ended = Some(closed()));
     assert_eq!(factory.phase("WEB-1"), "closed");
     factory.change_pull("WEB-1", |pull| pull.ended = None);
     assert_eq!(factory.phase("WEB-1"), "reviewing");
@@ -150,4 +150,45 @@ fn attachments_reach_every_task_and_are_fetched_once() {
     let expected =
         [Download::Base64("aW1hZ2U=".to_owned()), Download::Missing("no such upload".to_owned())];
     assert_eq!(factory.worker("WEB-1", "review").assignment.files, expected);
+}
+
+#[test]
+fn text_that_nobody_vouches_for_is_not_read_and_people_are_told() {
+    let factory = Scenario::default();
+    factory.hand_over_with("WEB-1", Flow::Quick, |ticket| ticket.text_is_vouched_for = false);
+    factory.say("WEB-1", "/factory retry");
+    assert!(
+        factory.take_journal().ends_with("so it has not been read.")
+            && !factory.store.dump().contains("Add it")
+    );
+
+    let again = factory.handing();
+    factory.edit("WEB-1", |ticket| {
+        (ticket.hand_over, ticket.text_is_vouched_for) = (Some(again), true)
+    });
+    assert_eq!(factory.worker("WEB-1", "implement").assignment.brief.title, "Add it");
+}
+
+#[test]
+fn issues_queue_in_the_order_of_their_hand_over_and_not_of_their_reading() {
+    let factory = Scenario::default();
+    let earliest = factory.handing();
+    factory.hand_over("WEB-1", Flow::Full);
+    factory.hand_over("WEB-2", Flow::Full);
+    factory.hand_over_with("WEB-3", Flow::Full, |ticket| ticket.hand_over = Some(earliest));
+    factory.worker("WEB-1", "spec").specifies(&[]);
+    assert_eq!((factory.phase("WEB-2"), factory.phase("WEB-3")), ("queued", "specifying"));
+}
+
+#[test]
+fn a_merged_issue_says_so_to_whoever_starts_it_again() {
+    let factory = ready();
+    factory.change_pull("WEB-1", |pull| pull.ended = Some(PullRequestState::Merged));
+    factory.take_journal();
+    factory.say("WEB-1", "Thanks");
+    factory.say("WEB-1", "/factory restart");
+    assert_eq!(
+        factory.take_journal(),
+        "WEB-1 replies: Nothing changed: the issue is merged; file a new one."
+    );
 }

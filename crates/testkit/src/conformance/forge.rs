@@ -156,7 +156,7 @@ impl Suite<'_> {
         assert_eq!(self.rig.pulls(), [ready]);
 
         self.rig.close_pull(&id);
-        assert_eq!(self.state(&issue), PullRequestState::Closed);
+        assert_eq!(self.state(&issue), PullRequestState::Closed { comments: Vec::new() });
         (issue.pull_request, issue.build) = (None, None);
         let another = self.publish(&mut issue);
         assert!(another.id != id && another.open && another.draft);

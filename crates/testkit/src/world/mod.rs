@@ -16,7 +16,9 @@ use lightsout_core::{
     CiResult, CommitSha, Flow, Ignored, Instruction, Issue, IssueKey, Limits, Place, RedRun,
     Redactor, Secret, Target, TicketRef, Timestamp,
 };
-use lightsout_orchestrator::ports::{Ci, Comment, Destination, Handing, Standing, Ticket};
+use lightsout_orchestrator::ports::{
+    Ci, Comment, Destination, Handing, PullRequestState, Standing, Ticket,
+};
 use lightsout_orchestrator::{Focus, Lane, Orchestrator, Ports, Scope, Settings, Signal};
 use tokio::runtime::{Builder, Runtime};
 
@@ -262,6 +264,10 @@ impl Scenario {
         self.outside.facts().ci.as_mut().unwrap().insert(head.clone(), ci);
         self.signal(Signal::PullRequest(key(issue)));
     }
+}
+
+pub fn closed() -> PullRequestState {
+    PullRequestState::Closed { comments: Vec::new() }
 }
 
 pub fn green() -> Ci {

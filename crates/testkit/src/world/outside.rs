@@ -246,7 +246,12 @@ impl Forge for Outside {
                 conflicts_with: conflicts_with.clone(),
                 comments: comments.clone(),
             };
-            ended.clone().or(head.map(open)).unwrap_or(PullRequestState::Closed)
+            match ended.clone().or(head.map(open)) {
+                Some(PullRequestState::Closed { .. }) | None => {
+                    PullRequestState::Closed { comments: comments.clone() }
+                }
+                Some(state) => state,
+            }
         })
     }
 
