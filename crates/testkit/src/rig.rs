@@ -80,6 +80,7 @@ pub struct Pull {
 pub enum Job<'a> {
     Running,
     Passed,
+    Skipped,
     Failed { log: &'a str },
 }
 

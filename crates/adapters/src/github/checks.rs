@@ -66,7 +66,8 @@ fn outcome(status: &str, conclusion: Option<&str>) -> Outcome {
         _ if status != "completed" => Outcome::Running,
         // These wait for a person, and no change to the code would help.
         None | Some("action_required" | "stale") => Outcome::Running,
-        Some("success" | "neutral" | "skipped") => Outcome::Passed,
+        Some("success") => Outcome::Passed,
+        Some("neutral" | "skipped") => Outcome::Skipped,
         Some("cancelled") => Outcome::Cancelled,
         Some(_) => Outcome::Failed,
     }

@@ -37,6 +37,8 @@ pub struct Config {
     pub gate: Option<AppConfig>,
     pub webhook_secret: Option<SecretSource>,
     pub poll: Option<Span>,
+    /// How long to wait for CI jobs that may be about to report.
+    pub ci_grace: Option<Span>,
     /// Whether the repositories' own issues can be handed over.
     #[serde(default = "yes")]
     pub issues: bool,
@@ -108,6 +110,7 @@ pub fn connect(config: &Config, surroundings: &Surroundings<'_>) -> PortResult<A
             .then(|| Intake { label: config.label.clone(), assignee: config.assignee.clone() }),
         webhook_secret: config.webhook_secret.as_ref(),
         poll: config.poll,
+        ci_grace: config.ci_grace,
     };
     GitHub::new(GitHubDialect { web }, setup, surroundings).map(Arc::new)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lightsout_core::protocol::FailedJob;
-use lightsout_core::{CiResult, CommitSha, Issue, RedRun};
+use lightsout_core::{CiResult, CommitSha, Issue, Phase, RedRun};
 use lightsout_orchestrator::ports::{Ci, PortResult};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,8 @@ pub(crate) struct Job {
 pub(crate) enum Outcome {
     Running,
     Passed,
+    /// It is over, and has shown nothing.
+    Skipped,
     Failed,
     /// Red, but no sign of a broken base when it happens there.
     Cancelled,
@@ -74,7 +76,8 @@ pub(crate) async fn statuses(list: Call<'_>) -> Answer<Vec<Job>> {
         name: status.context,
         id: format!("status-{}", status.id),
         outcome: match &*status.state {
-            "success" | "skipped" | "warning" => Outcome::Passed,
+            "success" | "warning" => Outcome::Passed,
+            "skipped" => Outcome::Skipped,
             "failure" | "error" => Outcome::Failed,
             _ => Outcome::Running,
         },
@@ -127,36 +130,71 @@ impl Hub {
         if required.any(|pattern| !jobs.iter().any(|job| pattern.is_match(&job.name))) {
             return Ok(Ci::Pending);
         }
-        Ok(if !red_on_base.is_empty() {
+        if jobs.is_empty() && self.expects_ci(repo, issue, head).await? {
+            return Ok(Ci::Pending);
+        }
+        if let Phase::AwaitingCi { deadline, .. } = issue.phase
+            && self.more_may_report(repo, issue, head, &jobs).await?
+        {
+            // A new job is progress, as is a skipped one that has run. A repeated report is not.
+            let ran = jobs.iter().filter(|job| job.outcome != Outcome::Skipped).count();
+            let wait = format!("{} {head} {}", issue.key, deadline.0);
+            self.ci_grace.sit_out(wait, jobs.len() + ran)?;
+        }
+        Ok(Ci::Finished(if !red_on_base.is_empty() {
             let names: BTreeSet<_> = red_on_base.iter().map(|job| job.name.clone()).collect();
-            Ci::Finished(CiResult::Inconclusive { jobs: names.into_iter().collect() })
-        } else if !jobs.is_empty() {
-            Ci::Finished(CiResult::Passed)
-        } else if self.expects_ci(repo, issue, head).await? {
-            Ci::Pending
+            CiResult::Inconclusive { jobs: names.into_iter().collect() }
+        } else if jobs.iter().any(|job| job.outcome == Outcome::Passed) {
+            CiResult::Passed
         } else {
-            Ci::Finished(CiResult::Absent)
-        })
+            CiResult::Absent
+        }))
     }
 
-    /// Silence means either that there is no CI, or that it has not noticed the push yet.
+    /// Silence means either that there is no CI, or that it has not noticed the push yet. These
+    /// signs of the latter are sure enough to wait on until the flow's deadline.
     async fn expects_ci(&self, repo: &Repo, issue: &Issue, head: &CommitSha) -> PortResult<bool> {
         if let Some(base) = repo.tip(&issue.target.base).await?
-            && (self.has_workflow_for(repo, issue, &base).await?
-                || self.jobs(repo, &base).await?.iter().any(|job| !job.is_native))
+            && self.has_workflow_for(repo, issue, &base).await?
         {
             return Ok(true);
         }
-        let Some(pull) = &issue.pull_request else { return Ok(false) };
-        let commits = repo.get(&format!("pulls/{}/commits", number(pull)?)).all::<Commit>().await?;
-        let mut earlier: Vec<_> = commits.iter().map(|commit| &commit.sha).collect();
-        // GitHub lists the head last, and Gitea first.
-        if earlier.first() != Some(&head) {
-            earlier.reverse();
+        self.any_job_on(repo, earlier_heads(repo, issue, head).await?, |_| true).await
+    }
+
+    /// Signs that `jobs` are not all there will be. Each can be false, so it earns only a grace.
+    async fn more_may_report(
+        &self,
+        repo: &Repo,
+        issue: &Issue,
+        head: &CommitSha,
+        jobs: &[Job],
+    ) -> PortResult<bool> {
+        // The build is pushed to a draft, which many workflows skip until it is marked ready.
+        if jobs.iter().any(|job| job.outcome == Outcome::Skipped) {
+            return Ok(true);
         }
-        earlier.retain(|commit| *commit != head);
-        for commit in earlier.into_iter().take(MAX_EARLIER_COMMITS) {
-            if !self.jobs(repo, commit).await?.is_empty() {
+        let base = repo.tip(&issue.target.base).await?;
+        if let Some(base) = &base
+            && !jobs.iter().any(|job| job.is_native)
+            && self.has_workflow_for(repo, issue, base).await?
+        {
+            return Ok(true);
+        }
+        let reported: BTreeSet<_> = jobs.iter().map(Job::name_on_any_branch).collect();
+        let mut others = earlier_heads(repo, issue, head).await?;
+        others.extend(base);
+        self.any_job_on(repo, others, |job| !reported.contains(job.name_on_any_branch())).await
+    }
+
+    async fn any_job_on(
+        &self,
+        repo: &Repo,
+        commits: Vec<CommitSha>,
+        wanted: impl Fn(&Job) -> bool,
+    ) -> PortResult<bool> {
+        for commit in commits {
+            if self.jobs(repo, &commit).await?.iter().any(&wanted) {
                 return Ok(true);
             }
         }
@@ -185,6 +223,20 @@ impl Hub {
         }
         Ok(())
     }
+}
+
+/// The pull request's last few commits before `head`, the latest first.
+async fn earlier_heads(repo: &Repo, issue: &Issue, head: &CommitSha) -> PortResult<Vec<CommitSha>> {
+    let Some(pull) = &issue.pull_request else { return Ok(Vec::new()) };
+    let commits = repo.get(&format!("pulls/{}/commits", number(pull)?)).all::<Commit>().await?;
+    let mut earlier: Vec<_> = commits.into_iter().map(|commit| commit.sha).collect();
+    // GitHub lists the head last, and Gitea first.
+    if earlier.first() != Some(head) {
+        earlier.reverse();
+    }
+    earlier.retain(|commit| commit != head);
+    earlier.truncate(MAX_EARLIER_COMMITS);
+    Ok(earlier)
 }
 
 async fn red_run(hub: &Hub, repo: &Repo, head: &CommitSha, red: &[&Job]) -> PortResult<RedRun> {

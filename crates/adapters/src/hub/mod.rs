@@ -11,6 +11,7 @@ mod dialect;
 mod diff;
 mod files;
 mod forge;
+mod grace;
 mod log;
 mod memo;
 mod poll;
@@ -34,6 +35,7 @@ pub(crate) use self::ci::{Job, Outcome, statuses};
 pub(crate) use self::comments::{Draft, Marker, Post};
 pub(crate) use self::dialect::{Act, Dialect, Happening, Mergeability};
 pub(crate) use self::diff::Diff;
+use self::grace::Grace;
 pub(crate) use self::memo::Memo;
 pub(crate) use self::repo::{Repo, Site};
 use crate::secret::SecretSource;
@@ -51,6 +53,7 @@ pub struct Hub {
     intake: Option<Intake>,
     webhook_secret: Option<Secret>,
     poll_interval: Duration,
+    ci_grace: Grace,
     /// Who has write access where, and when that was asked.
     writers: Memo<(bool, Instant)>,
     /// The ticket in which each attachment was last seen.
@@ -73,6 +76,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) intake: Option<Intake>,
     pub(crate) webhook_secret: Option<&'a SecretSource>,
     pub(crate) poll: Option<Span>,
+    pub(crate) ci_grace: Option<Span>,
 }
 
 impl Hub {
@@ -81,7 +85,7 @@ impl Hub {
         setup: Setup<'_>,
         surroundings: &Surroundings<'_>,
     ) -> PortResult<Self> {
-        let Setup { name, site, author, gate, intake, webhook_secret, poll } = setup;
+        let Setup { name, site, author, gate, intake, webhook_secret, poll, ci_grace } = setup;
         let repos = site.claim(&surroundings.repos, author, gate);
         if intake.is_some() {
             repo::check_prefixes(&repos)?;
@@ -95,6 +99,7 @@ impl Hub {
             hosts: site.hosts(),
             intake,
             poll_interval: poll_interval(poll, webhook_secret.is_some()),
+            ci_grace: Grace::new(ci_grace),
             webhook_secret,
             writers: Memo::new(MAX_REMEMBERED),
             uploads: Memo::new(MAX_REMEMBERED),

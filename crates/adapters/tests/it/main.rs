@@ -2,6 +2,7 @@
 
 mod gitea;
 mod github;
+mod grace;
 mod hub;
 mod linear;
 mod local;

@@ -295,11 +295,5 @@ impl Suite<'_> {
             ci(head),
             Ci::Finished(CiResult::Inconclusive { jobs: vec!["test".to_owned()] })
         );
-
-        let (fresh, _) = self.published(&[("seven.txt", "a\n")]);
-        assert_eq!(
-            self.runtime.block_on(self.forge.ci(&fresh, fresh.head.as_ref().unwrap())),
-            Ok(Ci::Pending)
-        );
     }
 }

@@ -11,7 +11,7 @@ use crate::rig::{Delivery, ForgeRig, Job, Pull, Rig, Said, TrackerRig, Who};
 impl Rig for RealGitea {
     fn settings(&self, delivery: Delivery) -> String {
         format!(
-            "[gitea]\nurl = \"{}\"\ntoken = {{ env = \"GITEA_TOKEN\" }}\ngate_token = {{ env = \"GITEA_GATE_TOKEN\" }}\n{}",
+            "[gitea]\nurl = \"{}\"\nci_grace = \"1s\"\ntoken = {{ env = \"GITEA_TOKEN\" }}\ngate_token = {{ env = \"GITEA_GATE_TOKEN\" }}\n{}",
             self.url,
             delivery.settings("GITEA_WEBHOOK_SECRET")
         )
@@ -155,6 +155,7 @@ impl ForgeRig for RealGitea {
         let (state, log) = match state {
             Job::Running => ("pending", ""),
             Job::Passed => ("success", ""),
+            Job::Skipped => ("skipped", ""),
             Job::Failed { log } => ("failure", log),
         };
         self.api(

@@ -25,7 +25,7 @@ impl Rig for FakeGitHub {
             }
         };
         format!(
-            "[github]\nurl = \"{}/api/v3\"\n{sign_in}\n{}",
+            "[github]\nurl = \"{}/api/v3\"\nci_grace = \"1s\"\n{sign_in}\n{}",
             self.state().url,
             delivery.settings("GITHUB_WEBHOOK_SECRET")
         )
@@ -162,6 +162,7 @@ impl ForgeRig for FakeGitHub {
         let (conclusion, log) = match progress {
             Job::Running => (None, ""),
             Job::Passed => (Some("success".to_owned()), ""),
+            Job::Skipped => (Some("skipped".to_owned()), ""),
             Job::Failed { log } => (Some("failure".to_owned()), log),
         };
         let mut state = self.state();

@@ -8,6 +8,7 @@ use lightsout_testkit::rig::{ForgeRig, Job};
 use lightsout_testkit::traffic::Fault;
 use serde_json::{Value, json};
 
+use crate::grace::weak_signs_earn_a_short_wait;
 use crate::hub::{Adapter, unpublished};
 
 #[test]
@@ -121,4 +122,10 @@ fn a_job_of_gitea_actions_is_waited_for_and_brings_its_log() {
         (jobs, run.can_rerun),
         (vec![("CI / test (pull_request)", "make\nno footer")], false)
     );
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn jobs_that_may_yet_report_get_a_grace() {
+    weak_signs_earn_a_short_wait(&RealGitea::start());
 }

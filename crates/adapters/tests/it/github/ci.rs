@@ -8,10 +8,10 @@ use lightsout_testkit::rig::{ForgeRig, Job};
 use lightsout_testkit::traffic::Fault;
 
 use super::start;
+use crate::grace::{PASSED, after_a_grace, await_ci, weak_signs_earn_a_short_wait};
 use crate::hub::Adapter;
 
 const WORKFLOW: (&str, &str) = (".github/workflows/ci.yml", "on: pull_request");
-const PASSED: Ci = Ci::Finished(CiResult::Passed);
 
 fn with_actions() -> (FakeGitHub, Adapter, Issue) {
     let (github, adapter) = start(SignIn::Tokens);
@@ -32,6 +32,27 @@ fn silence_is_pending_only_if_a_workflow_should_run() {
     assert_eq!(adapter.ci(&issue), Ci::Pending);
     let base = github.commit("trunk", &[(WORKFLOW.0, "on: { push: { branches: [trunk] } }")]);
     github.report_ci(&base, "deploy", Job::Passed);
+    assert_eq!(adapter.ci(&issue), Ci::Finished(CiResult::Absent));
+}
+
+#[test]
+fn jobs_that_may_yet_report_get_a_grace() {
+    weak_signs_earn_a_short_wait(&FakeGitHub::start(SignIn::Tokens));
+}
+
+#[test]
+fn another_apps_status_does_not_speak_for_a_workflow() {
+    let (github, adapter, mut issue) = with_actions();
+    let head = await_ci(&mut issue);
+    assert_eq!(adapter.ci(&issue), Ci::Pending);
+    github.report_status(&head, "licence", "success", "");
+    assert_eq!(after_a_grace(&adapter, &issue), PASSED);
+}
+
+#[test]
+fn a_neutral_job_has_not_passed() {
+    let (github, adapter, issue) = with_actions();
+    github.report_job(issue.head.as_ref().unwrap(), (1, 1), "test", Some("neutral"));
     assert_eq!(adapter.ci(&issue), Ci::Finished(CiResult::Absent));
 }
 
