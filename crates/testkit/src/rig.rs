@@ -61,6 +61,8 @@ pub trait ForgeRig: Rig {
     fn comment_on_pull(&self, pull: &str, who: Who, line: Option<(&str, u32)>, text: &str);
     /// The factory's comments, review bodies and inline comments.
     fn said_on_pull(&self, pull: &str) -> Vec<Said>;
+    /// A member gives it this title, body and draft state.
+    fn edit_pull(&self, pull: &Pull);
     fn merge(&self, pull: &str);
     fn close_pull(&self, pull: &str);
 }

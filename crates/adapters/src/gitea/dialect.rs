@@ -95,15 +95,16 @@ impl Dialect for GiteaDialect {
     }
 
     fn title(&self, title: String, draft: bool) -> String {
-        let begins_with = |prefix: &&str| {
-            title.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
-        };
-        match (draft, DRAFT_PREFIXES.iter().any(begins_with)) {
+        match (draft, after_draft_prefix(&title).is_some()) {
             (true, _) => format!("{} {title}", DRAFT_PREFIXES[0]),
             // The issue's own title must not keep it a draft.
             (false, true) => format!("“{title}”"),
             (false, false) => title,
         }
+    }
+
+    fn bare_title<'a>(&self, title: &'a str) -> &'a str {
+        after_draft_prefix(title).map_or(title, str::trim_start)
     }
 
     async fn create_pull(&self, repo: &Repo, fields: Value, _: bool) -> Answer<Pull> {
@@ -164,4 +165,11 @@ impl Dialect for GiteaDialect {
     async fn log_id(&self, repo: &Repo, commit: &CommitSha, job: &Job) -> Answer<Option<u64>> {
         actions::log_id(repo, commit, job).await
     }
+}
+
+fn after_draft_prefix(title: &str) -> Option<&str> {
+    DRAFT_PREFIXES.iter().find_map(|prefix| {
+        let (start, rest) = title.split_at_checked(prefix.len())?;
+        start.eq_ignore_ascii_case(prefix).then_some(rest)
+    })
 }

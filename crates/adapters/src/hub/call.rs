@@ -278,6 +278,8 @@ impl<'a> Call<'a> {
         let cause = format!("{self} was answered with {status} {message:?}");
         let error = match status {
             408 | 500.. => PortError::Unavailable(cause),
+            // On Gitea, somebody else's edit has got in at the same moment.
+            400 if message.contains("already changed") => PortError::Unavailable(cause),
             401 => PortError::Refused(format!("{cause}; check `{setting}` in lightsout.toml")),
             403 | 404 => PortError::Refused(format!(
                 "{cause}; check the rights of `{setting}` in {}{needs}",

@@ -76,6 +76,11 @@ pub(crate) trait Dialect: Send + Sync {
         title
     }
 
+    /// A pull request's title without what makes it a draft.
+    fn bare_title<'a>(&self, title: &'a str) -> &'a str {
+        title
+    }
+
     async fn create_pull(&self, repo: &Repo, fields: Value, draft: bool) -> Answer<Pull>;
 
     /// For a system on which the title does not do that.

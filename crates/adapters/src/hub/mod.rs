@@ -17,6 +17,7 @@ mod memo;
 mod poll;
 mod pulls;
 mod repo;
+mod section;
 pub(crate) mod shapes;
 mod source;
 mod standing;

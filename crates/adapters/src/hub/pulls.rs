@@ -8,6 +8,7 @@ use serde_json::{Map, json};
 use tokio::time::sleep;
 
 use super::forge::number;
+use super::section::Section;
 use super::shapes::Pull;
 use super::{Hub, Mergeability, Repo};
 use crate::wording;
@@ -17,8 +18,7 @@ const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 impl Hub {
     pub(super) async fn publish_pull(&self, repo: &Repo, issue: &Issue) -> PortResult<Pull> {
         let (branch, base, draft) = (issue.key.branch(), &issue.target.base, issue.is_draft());
-        let title = self.dialect.title(wording::pull_request_title(issue), draft);
-        let body = wording::pull_request_body(issue);
+        let (title, section) = (wording::pull_request_title(issue), Section::of(issue));
 
         let existing = match &issue.pull_request {
             Some(known) => Some(read_pull(repo, number(known)?).await?),
@@ -31,6 +31,7 @@ impl Hub {
             Some(pull) if !pull.is_open() => return Ok(pull),
             Some(pull) => pull,
             None => {
+                let (title, body) = (self.dialect.title(title.clone(), draft), &section.text);
                 let fields = json!({ "title": title, "body": body, "head": branch, "base": base });
                 match self.dialect.create_pull(repo, fields, draft).await {
                     // An earlier try got through after all, and the next will find it.
@@ -48,7 +49,20 @@ impl Hub {
             )));
         }
 
-        let mut changes = Map::new();
+        // What people have made of the title and the draft state stays until the factory's changes.
+        let draft = if section.changes_draft(&pull.body) { draft } else { pull.draft };
+        let title = if section.changes_title(&pull.body) {
+            self.dialect.title(title, draft)
+        } else if draft != pull.draft {
+            self.dialect.title(self.dialect.bare_title(&pull.title).to_owned(), draft)
+        } else {
+            pull.title.clone()
+        };
+        // Before the body records it as done, so that a failure is tried again.
+        if pull.draft != draft {
+            self.dialect.set_draft(repo, &pull, draft).await?;
+        }
+        let (mut changes, body) = (Map::new(), section.put_in(&pull.body));
         for (field, is, should_be) in [("title", &pull.title, title), ("body", &pull.body, body)] {
             if !is.trim().lines().eq(should_be.trim().lines()) {
                 changes.insert(field.to_owned(), should_be.into());
@@ -56,9 +70,6 @@ impl Hub {
         }
         if !changes.is_empty() {
             repo.patch(&format!("pulls/{}", pull.number), changes.into()).send().await?;
-        }
-        if pull.draft != draft {
-            self.dialect.set_draft(repo, &pull, draft).await?;
         }
         Ok(pull)
     }

@@ -50,6 +50,7 @@ pub fn forge(adapter: &(impl Forge + Source), rig: &dyn ForgeRig) {
         issues: Cell::new(0),
     };
     suite.a_pull_request_is_opened_once_and_kept_up_to_date();
+    suite.peoples_edits_to_a_pull_request_stay();
     suite.the_state_follows_pushes_conflicts_and_endings();
     suite.comments_are_heard_and_answered_once();
     suite.findings_go_inline_where_they_can();
@@ -160,6 +161,40 @@ impl Suite<'_> {
         (issue.pull_request, issue.build) = (None, None);
         let another = self.publish(&mut issue);
         assert!(another.id != id && another.open && another.draft);
+    }
+
+    fn peoples_edits_to_a_pull_request_stay(&self) {
+        let (mut issue, _) = self.published(&[("edited.txt", "1\n")]);
+        let mut build = issue.build.take().unwrap();
+        let draft = self.publish(&mut issue);
+        // A browser saves it with CRLF.
+        let body = format!("Above\n\n{}\n\nBelow", draft.body).replace('\n', "\r\n");
+        self.rig.edit_pull(&Pull { title: "feat: footer".to_owned(), body, ..draft });
+        issue.build = Some(build.clone());
+        let ready = self.publish(&mut issue);
+        assert_eq!((&*ready.title, ready.draft), ("feat: footer", false));
+        assert!(ready.body.starts_with("Above") && ready.body.ends_with("Below"));
+        assert!(ready.body.contains("It is blue.") && !ready.body.contains("Nothing is built"));
+
+        self.rig.edit_pull(&Pull { draft: true, ..ready });
+        "It is red.".clone_into(&mut build.output.summary);
+        issue.build = Some(build);
+        let held = self.publish(&mut issue);
+        assert_eq!((&*held.title, held.draft), ("feat: footer", true));
+        assert!(held.body.contains("It is red.") && !held.body.contains("It is blue."));
+        "Add a red footer".clone_into(&mut issue.brief.title);
+        let renamed = self.publish(&mut issue);
+        assert_eq!((&*renamed.title, renamed.draft), ("Add a red footer", true));
+
+        let without_end = renamed.body.replace("<!-- lightsout:end -->", "");
+        for body in [without_end, "All mine".to_owned()] {
+            let edit = Pull { title: "Mine".to_owned(), body: body.clone(), ..renamed.clone() };
+            self.rig.edit_pull(&edit);
+            let mended = self.publish(&mut issue);
+            assert!(mended.body.strip_prefix(&body).unwrap().contains("It is red."));
+            assert_eq!(mended.title, "Mine");
+            assert_eq!(self.publish(&mut issue), mended);
+        }
     }
 
     fn the_state_follows_pushes_conflicts_and_endings(&self) {

@@ -196,6 +196,12 @@ impl ForgeRig for RealGitea {
         said
     }
 
+    fn edit_pull(&self, pull: &Pull) {
+        let title = format!("{}{}", if pull.draft { "WIP: " } else { "" }, pull.title);
+        let edit = json!({ "title": title, "body": pull.body });
+        self.api(MEMBER, &format!("PATCH pulls/{}", pull.id), edit);
+    }
+
     fn merge(&self, pull: &str) {
         // It is refused for as long as Gitea is checking for conflicts.
         self.wait_until("it can be merged", || {

@@ -2,6 +2,7 @@
 
 use lightsout_core::CommitSha;
 use lightsout_core::protocol::Remote;
+use serde_json::json;
 
 use super::auth::APPS;
 use super::people::number;
@@ -195,6 +196,14 @@ impl ForgeRig for FakeGitHub {
         }
         notes.retain(|(note, _)| self.is_the_factorys(note));
         notes.into_iter().map(|(note, line)| Said { line, text: note.body.clone() }).collect()
+    }
+
+    fn edit_pull(&self, pull: &Pull) {
+        let (mut state, number) = (self.state(), number(&pull.id));
+        state.touch_pull(number).draft = pull.draft;
+        let item = state.touch(number);
+        (item.title, item.body) = (pull.title.clone(), pull.body.clone());
+        state.announce(number, MEMBER, "edited", json!({ "changes": {} }));
     }
 
     fn merge(&self, pull: &str) {

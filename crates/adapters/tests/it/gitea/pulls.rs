@@ -1,7 +1,7 @@
 //! Drafts, pending reviews, lost replies and required checks on the real Gitea.
 
 use lightsout_core::{CiResult, Place};
-use lightsout_orchestrator::ports::{Ci, Forge, PullRequestState};
+use lightsout_orchestrator::ports::{Ci, Forge, PortError, PullRequestState};
 use lightsout_testkit::conformance::review_of;
 use lightsout_testkit::gitea::{AUTHOR, GATE, MEMBER, RealGitea};
 use lightsout_testkit::rig::{ForgeRig, Job};
@@ -128,4 +128,18 @@ fn a_job_of_gitea_actions_is_waited_for_and_brings_its_log() {
 #[ignore = "needs Gitea"]
 fn jobs_that_may_yet_report_get_a_grace() {
     weak_signs_earn_a_short_wait(&RealGitea::start());
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn an_edit_that_races_a_persons_is_tried_again() {
+    let gitea = RealGitea::start_behind_proxy();
+    let adapter = Adapter::to(&gitea, "");
+    let (mut issue, _) = adapter.published(&gitea, "WEB-1");
+    issue.build = None;
+    let race = Fault::status(400, r#"{"message":"the issue is already changed"}"#);
+    gitea.traffic.fail_next("PATCH /pulls/1", race);
+    assert!(matches!(adapter.run(adapter.hub.publish(&issue)), Err(PortError::Unavailable(_))));
+    adapter.run(adapter.hub.publish(&issue)).unwrap();
+    assert!(gitea.pulls()[0].draft);
 }

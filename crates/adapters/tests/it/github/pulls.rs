@@ -36,6 +36,19 @@ fn an_unchanged_pull_request_is_not_rewritten() {
 }
 
 #[test]
+fn leaving_draft_is_tried_again_after_a_failure() {
+    let (github, adapter) = start(SignIn::Tokens);
+    let mut issue = unpublished(&github, "WEB-1");
+    let build = issue.build.take();
+    adapter.run(adapter.hub.publish(&issue)).unwrap();
+    issue.build = build;
+    github.traffic.fail_next("POST /graphql", Fault::status(502, ""));
+    assert!(adapter.run(adapter.hub.publish(&issue)).is_err());
+    adapter.run(adapter.hub.publish(&issue)).unwrap();
+    assert!(!github.pulls()[0].draft);
+}
+
+#[test]
 fn on_a_plan_without_drafts_it_is_an_ordinary_pull_request() {
     let (github, adapter) = start(SignIn::Tokens);
     github.set(|it| it.has_no_drafts = true);
