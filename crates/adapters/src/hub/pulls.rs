@@ -82,6 +82,7 @@ impl Hub {
     ) -> PortResult<PullRequestState> {
         let patience = self.dialect.time_to_check_merge();
         let (mut last_seen, mut checking_since) = (None, None);
+        let comments = || async { self.hear(repo, self.pull_posts(repo, number).await?).await };
         let (head, conflicts_with) = loop {
             // A pull request's own idea of its head lags behind a push. The branch's does not.
             let (tip, base) =
@@ -91,7 +92,7 @@ impl Hub {
                 _ if pull.merged => return Ok(PullRequestState::Merged),
                 Some(tip) if pull.is_open() => tip,
                 // Deleting the branch closes the pull request, if not yet then in a moment.
-                _ => return Ok(PullRequestState::Closed { comments: Vec::new() }),
+                _ => return Ok(PullRequestState::Closed { comments: comments().await? }),
             };
             let Some(base) =
                 base.filter(|_| issue.phase.is_judging_head() && belongs(&pull, issue))
@@ -121,8 +122,7 @@ impl Hub {
             }
             sleep(PAUSE_BETWEEN_LOOKS).await;
         };
-        let comments = self.hear(repo, self.pull_posts(repo, number).await?).await?;
-        Ok(PullRequestState::Open { head, conflicts_with, comments })
+        Ok(PullRequestState::Open { head, conflicts_with, comments: comments().await? })
     }
 
     fn known_for(&self, base: &CommitSha) -> Duration {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::thread::sleep;
+use std::time::Duration;
 
 use lightsout_adapters::github::GitHub as Hub;
 use lightsout_adapters::{ListedRepo, Surroundings, gitea, github};
@@ -113,6 +115,19 @@ impl Adapter {
             .read_webhook(&Webhook { header: &header, body, now: Timestamp(0) })
             .map(|signals| describe(&signals))
     }
+
+    fn await_webhook(&self, letterbox: &Letterbox, expected: &str) {
+        loop {
+            let (headers, body) = letterbox.take();
+            let headers: Vec<_> = headers
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.to_str().unwrap()))
+                .collect();
+            if self.webhook(&headers, &body).unwrap() == expected {
+                break;
+            }
+        }
+    }
 }
 
 /// Does everything that the factory must hear of, and waits for each webhook to say where to look.
@@ -136,17 +151,35 @@ pub(crate) fn webhooks_tell_of_every_change(rig: &(impl ForgeRig + TrackerRig)) 
     ];
     for (change, expected) in changes {
         change();
-        loop {
-            let (headers, body) = letterbox.take();
-            let headers: Vec<_> = headers
-                .iter()
-                .map(|(name, value)| (name.as_str(), value.to_str().unwrap()))
-                .collect();
-            if adapter.webhook(&headers, &body).unwrap() == expected {
-                break;
-            }
-        }
+        adapter.await_webhook(&letterbox, expected);
     }
+}
+
+/// `delete_branch` does what people often do next.
+pub(crate) fn a_comment_on_a_closed_pull_request_is_noticed(
+    rig: &dyn ForgeRig,
+    delete_branch: impl Fn(&str),
+) {
+    let (adapter, letterbox, mut cursor) = (Adapter::to(rig, ""), Letterbox::open(), None);
+    let (issue, pull) = adapter.published(rig, "WEB-1");
+    adapter.poll(&mut cursor);
+    rig.close_pull(&pull);
+    delete_branch(&issue.key.branch());
+    // A change is signalled until it is a few seconds old.
+    let is_quiet = |_| {
+        sleep(Duration::from_millis(200));
+        adapter.poll(&mut cursor).is_empty()
+    };
+    assert!((0..300).any(is_quiet));
+
+    rig.send_webhooks_to(&letterbox.url);
+    rig.comment_on_pull(&pull, Who::Member, None, "/factory restart");
+    let on_pull = format!("pull {pull}");
+    assert_eq!(adapter.poll(&mut cursor), on_pull);
+    adapter.await_webhook(&letterbox, &on_pull);
+    assert!(
+        matches!(adapter.state(&issue), PullRequestState::Closed { comments } if comments.len() == 1)
+    );
 }
 
 pub(crate) fn unpublished(rig: &dyn ForgeRig, key: &str) -> Issue {

@@ -157,7 +157,11 @@ impl Suite<'_> {
         assert_eq!(self.rig.pulls(), [ready]);
 
         self.rig.close_pull(&id);
-        assert_eq!(self.state(&issue), PullRequestState::Closed { comments: Vec::new() });
+        self.rig.comment_on_pull(&id, Who::Member, None, "Wrong approach");
+        let PullRequestState::Closed { comments } = self.state(&issue) else {
+            panic!("it is not closed")
+        };
+        assert!(matches!(&comments[..], [why] if why.text == "Wrong approach"), "{comments:?}");
         (issue.pull_request, issue.build) = (None, None);
         let another = self.publish(&mut issue);
         assert!(another.id != id && another.open && another.draft);

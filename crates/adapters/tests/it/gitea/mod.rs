@@ -8,8 +8,11 @@ use lightsout_orchestrator::ports::{Forge, Rejection};
 use lightsout_testkit::conformance;
 use lightsout_testkit::gitea::RealGitea;
 use lightsout_testkit::traffic::signature;
+use serde_json::Value;
 
-use crate::hub::{Adapter, secrets, webhooks_tell_of_every_change};
+use crate::hub::{
+    Adapter, a_comment_on_a_closed_pull_request_is_noticed, secrets, webhooks_tell_of_every_change,
+};
 
 /// With a secret of `secret`, for a server that is never called.
 fn offline(url: &str, repos: &[&str]) -> Adapter {
@@ -67,4 +70,13 @@ fn it_is_a_tracker_and_a_forge() {
 #[ignore = "needs Gitea"]
 fn its_webhooks_tell_of_every_change() {
     webhooks_tell_of_every_change(&RealGitea::start());
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn a_closed_pull_request_is_still_listened_to_without_its_branch() {
+    let gitea = RealGitea::start();
+    a_comment_on_a_closed_pull_request_is_noticed(&gitea, |branch| {
+        gitea.admin(&format!("DELETE branches/{branch}"), Value::Null);
+    });
 }

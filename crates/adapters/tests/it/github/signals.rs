@@ -12,7 +12,9 @@ use lightsout_testkit::traffic::{Fault, signature};
 use serde_json::{Value, json};
 
 use super::{handed_over, start};
-use crate::hub::{Adapter, webhooks_tell_of_every_change};
+use crate::hub::{
+    Adapter, a_comment_on_a_closed_pull_request_is_noticed, webhooks_tell_of_every_change,
+};
 
 pub(super) fn deliver(adapter: &Adapter, event: &str, body: &[u8]) -> Result<String, Rejection> {
     let signature = format!("sha256={}", signature(WEBHOOK_SECRET, body));
@@ -145,6 +147,11 @@ fn a_failing_repository_neither_starves_another_nor_loses_its_changes() {
 #[test]
 fn its_webhooks_tell_of_every_change() {
     webhooks_tell_of_every_change(&FakeGitHub::start(SignIn::Tokens));
+}
+
+#[test]
+fn a_closed_pull_request_is_still_listened_to() {
+    a_comment_on_a_closed_pull_request_is_noticed(&FakeGitHub::start(SignIn::Tokens), |_| ());
 }
 
 #[test]
