@@ -44,7 +44,7 @@ impl Hub {
         };
         if !belongs(&pull, issue) {
             return Err(PortError::Refused(format!(
-                "{} does not lead from {branch} to {base} within {}; change its base back, or restart the issue",
+                "{} does not lead from {branch} to {base} within {}; change its base back, or close it to have the work start again in a new one",
                 pull.html_url, repo.full_name
             )));
         }

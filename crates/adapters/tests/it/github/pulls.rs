@@ -20,10 +20,12 @@ fn a_forks_or_a_retargeted_pull_request_is_not_ours() {
 
     github.commit("release", &[]);
     github.retarget(&ours.id, "release");
-    issue.pull_request = Some(ours);
+    issue.pull_request = Some(ours.clone());
     assert!(
-        matches!(adapter.run(adapter.hub.publish(&issue)), Err(PortError::Refused(why)) if why.contains("change its base back"))
+        matches!(adapter.run(adapter.hub.publish(&issue)), Err(PortError::Refused(why)) if why.contains("change its base back, or close it"))
     );
+    github.retarget(&ours.id, "trunk");
+    assert_eq!(adapter.run(adapter.hub.publish(&issue)), Ok(ours));
 }
 
 #[test]
