@@ -38,6 +38,10 @@ impl Dialect for GiteaDialect {
         &repo.gate
     }
 
+    fn permission_remedy(&self) -> Option<&'static str> {
+        Some("`gitea.gate_token` in lightsout.toml must be a repository administrator's token")
+    }
+
     fn issues<'a>(&self, repo: &'a Repo) -> Call<'a> {
         repo.get("issues").query("type", "issues")
     }

@@ -91,12 +91,13 @@ pub(crate) struct Call<'a> {
     body: Option<Value>,
     page_size: usize,
     timeout: Option<Duration>,
+    remedy: Option<&'static str>,
 }
 
 impl<'a> Call<'a> {
     pub(crate) fn new(account: &'a Account, repo: &'a Repo, method: Method, url: Url) -> Self {
         let page_size = account.server.paging.size;
-        Self { account, repo, method, url, body: None, page_size, timeout: None }
+        Self { account, repo, method, url, body: None, page_size, timeout: None, remedy: None }
     }
 
     pub(crate) fn by(self, account: &'a Account) -> Self {
@@ -114,6 +115,11 @@ impl<'a> Call<'a> {
 
     pub(crate) fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
+    }
+
+    /// What to do if it is forbidden, where more is known than that some right is missing.
+    pub(crate) fn remedy(self, remedy: Option<&'static str>) -> Self {
+        Self { remedy, ..self }
     }
 
     pub(crate) fn page_size(self, page_size: usize) -> Self {
@@ -281,6 +287,9 @@ impl<'a> Call<'a> {
             // On Gitea, somebody else's edit has got in at the same moment.
             400 if message.contains("already changed") => PortError::Unavailable(cause),
             401 => PortError::Refused(format!("{cause}; check `{setting}` in lightsout.toml")),
+            403 if let Some(remedy) = self.remedy => {
+                PortError::Refused(format!("{cause}; {remedy}"))
+            }
             403 | 404 => PortError::Refused(format!(
                 "{cause}; check the rights of `{setting}` in {}{needs}",
                 self.repo.full_name

@@ -24,6 +24,11 @@ pub(crate) trait Dialect: Send + Sync {
     /// The account that may ask who has write access.
     fn permission_reader<'a>(&self, repo: &'a Repo) -> &'a Account;
 
+    /// What to do if it may not, unless the system says that itself.
+    fn permission_remedy(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Lists issues, and as few pull requests among them as it can.
     fn issues<'a>(&self, repo: &'a Repo) -> Call<'a>;
 

@@ -57,6 +57,7 @@ impl Hub {
         }
         let reader = self.dialect.permission_reader(repo);
         let ask = repo.get(&format!("collaborators/{login}/permission")).by(reader);
+        let ask = ask.remedy(self.dialect.permission_remedy());
         let can_write = match ask.read::<Grant>().await.tolerate(&[404])? {
             Some(grant) => matches!(&*grant.permission, "write" | "admin" | "owner"),
             // There is no such user, unless it is the repository that cannot be seen.
@@ -129,9 +130,9 @@ impl Hub {
         let editor = self.dialect.editor_since(repo, issue, handing).await?;
         for user in [retitler, editor].iter().flatten() {
             if !self.is_member(repo, user).await? {
-                tracing::warn!(
+                tracing::info!(
                     issue = issue.heading.html_url,
-                    "its text may have changed since the hand-over and is not used; hand it over again"
+                    "an outsider may have changed its text since the hand-over, so that is not read"
                 );
                 return Ok(false);
             }

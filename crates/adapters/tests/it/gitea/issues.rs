@@ -51,7 +51,7 @@ fn missing_rights_and_features_are_told_apart() {
     gitea.hand_over(&id);
     let without_gate = gitea.settings(Delivery::Polling).replace("gate_token", "# gate_token");
     let adapter = Adapter::connect(&without_gate, gitea.secrets(), &[&gitea.repo()]).unwrap();
-    insta::assert_snapshot!(adapter.try_ticket(&id).unwrap_err(), @r#"Gitea's GET /api/v1/repos/acme/web/collaborators/member/permission was answered with 403 "Only admins can query all permissions, repo admins can query all repo permissions, collaborators can query only their own"; check the rights of `gitea.token` in acme/web"#);
+    insta::assert_snapshot!(adapter.try_ticket(&id).unwrap_err(), @r#"Gitea's GET /api/v1/repos/acme/web/collaborators/member/permission was answered with 403 "Only admins can query all permissions, repo admins can query all repo permissions, collaborators can query only their own"; `gitea.gate_token` in lightsout.toml must be a repository administrator's token"#);
 
     gitea.admin(&format!("PUT collaborators/{AUTHOR}"), json!({ "permission": "admin" }));
     let no_dependencies =
