@@ -62,7 +62,9 @@ fn a_session_tells_the_story_once() {
     error: **This needs a person.** The issue and its answers come to more than 100 KiB. Shorten the description, and put long material in the repository.
     response: Merged.
     ");
-    assert_eq!(scene.sessions(&id)[0].plan[4]["status"], "completed");
+    // Only the spec and the merge are left in the plan, as nothing was built or reviewed.
+    let plan = scene.sessions(&id).remove(0).plan;
+    assert_eq!([&plan[0]["status"], &plan[1]["status"]], ["completed"; 2]);
     assert_eq!(scene.heard(&id), []);
 }
 
