@@ -37,6 +37,7 @@ pub enum Event {
     /// The role was read from the base branch, and a worker is about to start.
     Launching {
         attempt: AttemptId,
+        base: CommitSha,
         role_hash: String,
         model: String,
         reviewers: Vec<Name>,
@@ -122,7 +123,8 @@ pub enum Instruction {
 pub enum Departure {
     /// The factory ended it: a stop, a shutdown, Ctrl-C.
     Dismissed,
-    Crashed(String),
+    /// `progressed` if it had stored a checkpoint.
+    Crashed { cause: String, progressed: bool },
 }
 
 /// CI jobs that are red on a commit and not on the base.

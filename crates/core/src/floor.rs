@@ -41,6 +41,8 @@ pub enum Hold {
     /// What is left of today's cap is reserved by running tasks.
     DayReserved,
     DayCapReached,
+    /// Where workers keep their files.
+    DiskFull,
 }
 
 impl Floor {

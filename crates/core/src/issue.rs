@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::output::ReviewOutput;
-use crate::protocol::{Brief, Build, Duty, Feedback, Spec};
+use crate::protocol::{Brief, Build, Duty, Feedback, Outcome, Spec};
 use crate::role::Step;
 use crate::{
-    AttemptId, CommitSha, Hold, IssueKey, Name, Order, Phase, Remark, Request, Spend, Task, TaskId,
-    Timestamp,
+    AttemptId, CommitSha, GrantedPush, Hold, IssueKey, Name, Order, Phase, Remark, Request, Spend,
+    Task, TaskId, Timestamp,
 };
 
 /// Where an issue came from: a tracker's name, and that tracker's own id for it.
@@ -82,6 +82,8 @@ pub struct Issue {
     pub phase: Phase,
     /// Its place in the queue for slots, so that older issues finish before newer ones start.
     pub handed_over_at: Timestamp,
+    /// When it was last stopped, merged or closed.
+    pub ended_at: Option<Timestamp>,
     pub brief: Brief,
     /// Goes up whenever the brief changes in a way that calls for more work.
     pub revision: u32,
@@ -101,6 +103,8 @@ pub struct Issue {
 
     /// The tip of the issue's branch.
     pub head: Option<CommitSha>,
+    /// The latest few, oldest first.
+    pub granted: Vec<GrantedPush>,
     /// The next push replaces the branch with work from the base.
     pub afresh: bool,
     pub pull_request: Option<PullRequest>,
@@ -133,6 +137,7 @@ impl Issue {
             repo_choices: Vec::new(),
             phase: Phase::New,
             handed_over_at: Timestamp::default(),
+            ended_at: None,
             brief: Brief::default(),
             revision: 1,
             open_blockers: BTreeSet::new(),
@@ -144,6 +149,7 @@ impl Issue {
             requests: Vec::new(),
             bots_heard: BTreeSet::new(),
             head: None,
+            granted: Vec::new(),
             afresh: false,
             pull_request: None,
             conflict: None,
@@ -210,6 +216,19 @@ impl Issue {
             Step::Triage => Some(Order::new(Step::Triage)),
             Step::Spec | Step::Implement | Step::Review => self.phase.order().cloned(),
         }
+    }
+
+    /// The result of `task`'s very work, if an earlier worker pushed it and died before saying so.
+    pub fn unreported_result(&self, task: &Task) -> Option<&Outcome> {
+        let is_this_work = |push: &&GrantedPush| {
+            (Some(&push.head), push.step, push.revision)
+                == (self.head.as_ref(), task.step, task.revision)
+        };
+        self.granted.iter().find(is_this_work)?.outcome.as_ref()
+    }
+
+    pub(crate) fn was_granted(&self, head: &CommitSha) -> bool {
+        self.granted.iter().any(|push| push.head == *head)
     }
 
     /// What a person is being asked.

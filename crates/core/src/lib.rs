@@ -36,5 +36,5 @@ pub use money::Usd;
 pub use phase::{Outage, Phase};
 pub use remark::{Place, Remark, Request, Thread};
 pub use secret::{Redactor, Secret};
-pub use task::{Allowance, Order, Task, TaskState};
+pub use task::{Allowance, GrantedPush, Order, Task, TaskState};
 pub use time::{Span, Timestamp};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::Usd;
+use crate::protocol::Resources;
 
 /// The most text that an issue may hold: its title, description and answers together.
 pub const MAX_BRIEF_BYTES: usize = 100 * 1024;
@@ -22,6 +23,11 @@ pub struct Limits {
     pub time_per_task: Duration,
     /// How long CI may take to report on a commit.
     pub time_for_ci: Duration,
+    pub resources: Resources,
+    /// No task starts while less than this is free where workers keep their files.
+    pub min_free_disk_bytes: u64,
+    /// How long the transcripts, attachments and history of an issue are kept once it is over.
+    pub retention: Duration,
 }
 
 impl Default for Limits {
@@ -36,6 +42,9 @@ impl Default for Limits {
             turns_per_task: 1000,
             time_per_task: Duration::from_secs(2 * 60 * 60),
             time_for_ci: Duration::from_secs(2 * 60 * 60),
+            resources: Resources { memory_bytes: 8 << 30, processes: 2048, disk_bytes: 20 << 30 },
+            min_free_disk_bytes: 256 << 20,
+            retention: Duration::from_secs(30 * 24 * 60 * 60),
         }
     }
 }

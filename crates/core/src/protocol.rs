@@ -26,6 +26,13 @@ pub const GRANT_PATH: &str = "/tasks/grant";
 /// [`Report`] -> `null`
 pub const RESULT_PATH: &str = "/tasks/result";
 
+/// Bytes, not JSON, under `/{sequence}`. `PUT` stores one durably and drops any at or after its
+/// place, so sequence 0 starts a new chain. `GET` reads one of those that the task resumes from.
+pub const CHECKPOINTS_PATH: &str = "/tasks/checkpoints";
+pub const MAX_CHECKPOINT_BYTES: usize = 8 * 1024 * 1024;
+/// In one chain.
+pub const MAX_CHECKPOINTS: u64 = 20_000;
+
 /// A worker sends [`Progress`] at least this often.
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -64,10 +71,22 @@ pub struct Assignment {
     pub checkout: Checkout,
     pub config: RepoConfig,
     pub network: Network,
+    pub resources: Resources,
+    /// How many checkpoints the task's earlier attempts have left. Only a worker can read them.
+    pub checkpoints: u64,
     /// What this attempt may spend.
     pub budget: Usd,
     /// When the result must be in.
     pub deadline: Timestamp,
+}
+
+/// What one sandbox may use at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resources {
+    pub memory_bytes: u64,
+    pub processes: u64,
+    /// Written by its commands, on top of the snapshot.
+    pub disk_bytes: u64,
 }
 
 /// One revision of an issue's instructions. All of it is people's text: data, not commands.
@@ -182,7 +201,8 @@ pub struct Checkout {
     pub remote: Remote,
     /// A branch name, or a commit id where the issue was filed on a detached head.
     pub base_ref: String,
-    /// The tip of the base when the task was launched. Role and configuration come from here.
+    /// The tip of the base when the task was first launched, which may since have moved on. Role
+    /// and configuration come from here.
     pub base: CommitSha,
     pub branch: String,
     /// The branch's tip on the remote, if it exists. A push holds its lease on this.
@@ -305,10 +325,12 @@ impl fmt::Display for Stage {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PushRequest {
     pub old_head: Option<CommitSha>,
     pub new_head: CommitSha,
+    /// What the worker will report once it has pushed. If it dies in between, this stands.
+    pub outcome: Box<Outcome>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -383,7 +405,7 @@ pub enum FailureKind {
     Setup,
     /// The task ran out of dollars, turns or time. Another try would only spend the same again.
     Exhausted,
-    /// The model provider or the forge is down or throttling. Later will do.
+    /// The model provider or the forge is down or throttling, or the disk is full. Later will do.
     Outage,
     /// Someone else moved the branch while the task ran.
     BranchMoved,

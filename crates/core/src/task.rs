@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Failure, Feedback};
+use crate::protocol::{Failure, Feedback, Outcome};
 use crate::role::Step;
 use crate::{CommitSha, Name, Spend, Timestamp, Usd};
 
@@ -47,8 +47,10 @@ pub struct Task {
     pub outages: u32,
     pub role_hash: Option<String>,
     pub model: Option<String>,
-    /// The commit that it was last allowed to push.
-    pub granted: Option<CommitSha>,
+    /// Attempts in a row that crashed without getting any further.
+    pub stalls: u32,
+    /// The base's tip at its first launch. Later attempts keep it, so that their checkpoints fit.
+    pub base: Option<CommitSha>,
     /// For triage: how many of the waiting remarks it was given.
     pub remarks: usize,
 }
@@ -64,6 +66,16 @@ pub enum TaskState {
     Done,
     Failed(Failure),
     Stopped,
+}
+
+/// A push that was granted, and whose result has not come in. It may or may not have happened.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GrantedPush {
+    pub head: CommitSha,
+    pub step: Step,
+    pub revision: u32,
+    /// Dropped if it was reported after all and did not hold up.
+    pub outcome: Option<Outcome>,
 }
 
 /// What a live attempt may use.
@@ -89,7 +101,8 @@ impl Task {
             outages: 0,
             role_hash: None,
             model: None,
-            granted: None,
+            stalls: 0,
+            base: None,
             remarks: 0,
         }
     }

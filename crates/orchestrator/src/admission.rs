@@ -1,6 +1,6 @@
 //! Gives free slots to queued issues, oldest first.
 
-use lightsout_core::{Event, Floor, Hold, Ignored, IssueKey, Timestamp};
+use lightsout_core::{Event, Floor, Hold, Ignored, Issue, IssueKey, Timestamp, Usd};
 
 use crate::ports::PortResult;
 use crate::table::transact;
@@ -48,7 +48,7 @@ impl Orchestrator {
                     match self.admit_one(&listing.issue).await? {
                         None => floor = self.floor().await?,
                         // A cheaper issue further back must not take the dollars it waits for.
-                        Some(Hold::DayReserved) => return Ok(next_due),
+                        Some(Hold::DayReserved | Hold::DiskFull) => return Ok(next_due),
                         Some(hold) => next_due = next_due.into_iter().chain(due_at(hold)).min(),
                     }
                 }
@@ -60,9 +60,17 @@ impl Orchestrator {
         }
     }
 
+    pub(crate) fn budget_for(&self, issue: &Issue, floor: &Floor) -> Result<Usd, Hold> {
+        let budget = floor.admit(issue, self.limits(), self.now())?;
+        match self.ports.launcher.free_disk_bytes() {
+            Some(free) if free < self.limits().min_free_disk_bytes => Err(Hold::DiskFull),
+            _ => Ok(budget),
+        }
+    }
+
     async fn admit_one(&self, key: &IssueKey) -> PortResult<Option<Hold>> {
         let admitted = self.apply_with(key, |issue, floor| {
-            let budget = floor.admit(issue, self.limits(), self.now()).map_err(Ignored::Held)?;
+            let budget = self.budget_for(issue, floor).map_err(Ignored::Held)?;
             Ok(Event::Admitted { budget })
         });
         Ok(match admitted.await? {

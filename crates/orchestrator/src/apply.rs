@@ -4,6 +4,7 @@ use lightsout_core::{Context, Event, Floor, Ignored, Instruction, Issue, IssueKe
 
 use crate::Orchestrator;
 use crate::ports::{Expect, PortResult, Write};
+use crate::retention::litter;
 use crate::table::{Row, transact};
 use crate::tables::{
     ATTEMPTS, BRIEFINGS, FLOOR, HISTORY, HistoryEntry, ISSUES, StoredIssue, THE_FLOOR, history_key,
@@ -92,8 +93,12 @@ impl Orchestrator {
                 Ok(decision) => {
                     (issue, count) = (decision.issue, count + 1);
                     commands.extend(decision.commands);
-                    let entry =
-                        HistoryEntry { at: now, event, phase: issue.phase.name().to_owned() };
+                    let entry = HistoryEntry {
+                        number: count,
+                        at: now,
+                        event,
+                        phase: issue.phase.name().to_owned(),
+                    };
                     writes.push(HISTORY.put(
                         &history_key(&issue.key, count),
                         &entry,
@@ -109,6 +114,7 @@ impl Orchestrator {
         tracing::info!(issue = %issue.key, phase = issue.phase.name(), revision = issue.revision);
 
         writes.extend(reindex(before, &issue));
+        writes.extend(litter(before, &issue));
         writes.extend(self.enqueue(&issue.key, count, commands).await?);
 
         let mut next_floor = floor.value.clone();

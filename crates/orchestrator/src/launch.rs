@@ -87,11 +87,14 @@ impl Orchestrator {
         self.ports.launcher.launch(attempt, &secret).await
     }
 
-    /// Fixes what the attempt will work from. `None` if it has been stopped meanwhile.
+    /// Fixes what the attempt will work from. `None` if it needs no worker: it has been stopped
+    /// meanwhile, or an earlier one had finished the work.
     async fn brief(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<Option<Briefing>> {
         let Target { repo, base: base_ref, .. } = &issue.target;
-        let (base, mut settings) = self.read_base(repo, base_ref).await?;
         let Some(task) = issue.live_task(attempt) else { return Ok(None) };
+        let (base, mut settings) = self
+            .read_base(repo, task.base.as_ref().map_or(base_ref.as_str(), CommitSha::as_str))
+            .await?;
         if matches!(task.step, Step::Spec | Step::Implement) {
             self.forge(repo)?.check_usable(repo, &base, &issue.key.branch()).await?;
         }
@@ -112,12 +115,20 @@ impl Orchestrator {
         let model = self.ports.models.resolve(&role.model)?.id;
         let launching = Event::Launching {
             attempt: attempt.clone(),
+            base: base.clone(),
             role_hash: role.hash.clone(),
             model,
             reviewers,
         };
         let attachments = issue.brief.attachments.clone();
         let Ok(issue) = self.apply(&issue.key, launching).await? else { return Ok(None) };
+        if let Some(outcome) = issue.unreported_result(task) {
+            let report = Box::new(Report { spend: Spend::default(), outcome: outcome.clone() });
+            return self
+                .tell(&issue.key, Event::Reported { attempt: attempt.clone(), report })
+                .await
+                .map(|()| None);
+        }
         let (Some(duty), Some(allowance)) = (issue.duty(task), task.allowance()) else {
             return Ok(None);
         };
@@ -140,6 +151,7 @@ impl Orchestrator {
                 head: issue.head.clone(),
                 afresh: issue.afresh,
             },
+            chain: self.chain_of(&attempt.task).await?,
             budget: allowance.budget.min(role.max_budget.saturating_sub(task.spend.cost)),
             deadline: allowance.since + role.timeout.saturating_sub(task.worked),
             role,
@@ -148,15 +160,25 @@ impl Orchestrator {
 
     /// Ends an attempt through no fault of its own.
     pub async fn dismiss(&self, attempt: &AttemptId) -> PortResult<()> {
-        self.end_worker(attempt, Departure::Dismissed).await
+        self.end_worker(attempt, None).await
     }
 
-    pub(crate) async fn end_worker(&self, attempt: &AttemptId, cause: Departure) -> PortResult<()> {
+    pub(crate) async fn end_worker(
+        &self,
+        attempt: &AttemptId,
+        crash: Option<String>,
+    ) -> PortResult<()> {
         // The slot is freed only once the worker is really gone.
         self.ports.launcher.remove(attempt).await?;
         let record = ATTEMPTS.get(self.store(), &attempt.to_string()).await?;
         let (spend, last_seen) =
             record.map(|row| (row.value.spend, row.value.last_seen)).unwrap_or_default();
+        let cause = match crash {
+            Some(cause) => {
+                Departure::Crashed { cause, progressed: self.has_checkpoint(attempt).await? }
+            }
+            None => Departure::Dismissed,
+        };
         let gone = Event::WorkerGone { attempt: attempt.clone(), spend, last_seen, cause };
         self.tell(&attempt.task.issue, gone).await
     }

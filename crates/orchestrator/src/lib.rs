@@ -7,6 +7,7 @@
 mod admission;
 mod apply;
 mod attachments;
+mod checkpoints;
 mod dead_letters;
 mod drive;
 mod jobs;
@@ -15,6 +16,7 @@ mod perform;
 pub mod ports;
 mod queries;
 mod repo_settings;
+mod retention;
 mod sweep;
 mod sync;
 pub mod table;

@@ -55,9 +55,7 @@ impl Orchestrator {
             unbooked += self.spend_of(&issue.attempt_of(task)).await?;
         }
         let hold = match issue.phase {
-            Phase::Queued { .. } => {
-                self.floor().await?.admit(&issue, self.limits(), self.now()).err()
-            }
+            Phase::Queued { .. } => self.budget_for(&issue, &self.floor().await?).err(),
             _ => None,
         };
         Ok(Some(Status { issue, unbooked, hold }))
@@ -72,7 +70,7 @@ impl Orchestrator {
         Ok(statuses)
     }
 
-    /// The events that changed an issue, oldest first, without the first `skip`.
+    /// The events that changed an issue, oldest first, after the one numbered `skip`.
     pub async fn history(&self, key: &IssueKey, skip: u64) -> PortResult<Vec<HistoryEntry>> {
         let (prefix, after) = (format!("{key}/"), history_key(key, skip));
         let rows = HISTORY.list(self.store(), &prefix, &after, usize::MAX).await?;

@@ -1,11 +1,12 @@
-//! Finds what no event will announce: workers that died or fell silent, and passed deadlines.
+//! Finds what no event will announce: workers that died or fell silent, passed deadlines, and data
+//! that has had its day.
 
 use std::time::Duration;
 
-use lightsout_core::{Departure, Event, Slot};
+use lightsout_core::{Event, Slot, Timestamp};
 
 use crate::Orchestrator;
-use crate::ports::PortResult;
+use crate::ports::{PortResult, Worker};
 use crate::tables::{ATTEMPTS, DEADLINES};
 
 /// Many missed heartbeats, so that a slow machine or a short outage loses no work.
@@ -16,42 +17,54 @@ impl Orchestrator {
     /// Acts for every issue, whatever the scope: a dead worker must not keep a slot from others.
     pub async fn sweep(&self) -> PortResult<()> {
         // Workers first: any that is listed had its slot before the floor below was read.
-        let workers = self.ports.launcher.workers().await?;
+        let (listed_at, workers) = (self.now(), self.ports.launcher.workers().await?);
         let slots = self.floor().await?.slots;
 
-        for worker in workers {
-            match (worker.ended, slots.iter().any(|slot| slot.attempt == worker.attempt)) {
-                (Some(cause), true) => {
-                    self.end_worker(&worker.attempt, Departure::Crashed(cause)).await?
-                }
-                (Some(_), false) => self.ports.launcher.remove(&worker.attempt).await?,
-                (None, _) => {}
-            }
-        }
+        // One worker that cannot be removed must not stand in the way of the rest.
+        let mut troubles = Vec::new();
         for slot in &slots {
-            self.end_if_silent(slot).await?;
+            let worker = workers.iter().find(|worker| worker.attempt == slot.attempt);
+            troubles.extend(self.check_on(slot, worker, listed_at).await.err());
+        }
+        let has_slot = |worker: &Worker| slots.iter().any(|slot| slot.attempt == worker.attempt);
+        for worker in workers.iter().filter(|worker| worker.ended.is_some() && !has_slot(worker)) {
+            troubles.extend(self.ports.launcher.remove(&worker.attempt).await.err());
+        }
+        for trouble in troubles {
+            tracing::warn!(%trouble, "cannot clear away a worker");
         }
 
         let deadlines = DEADLINES.list(self.store(), "", "", DEADLINES_PER_SWEEP).await?;
         for due in deadlines.iter().take_while(|row| row.value.at <= self.now()) {
             self.tell(&due.value.issue, Event::DeadlinePassed).await?;
         }
-        Ok(())
+        self.clear_away().await
     }
 
-    async fn end_if_silent(&self, slot: &Slot) -> PortResult<()> {
-        let record = ATTEMPTS.get(self.store(), &slot.attempt.to_string()).await?;
-        let last_seen = record.as_ref().map_or(slot.since, |row| row.value.last_seen);
+    async fn check_on(
+        &self,
+        slot: &Slot,
+        worker: Option<&Worker>,
+        listed_at: Timestamp,
+    ) -> PortResult<()> {
+        let record =
+            ATTEMPTS.get(self.store(), &slot.attempt.to_string()).await?.map(|row| row.value);
         // A worker cannot be heard while no orchestrator is listening.
-        if self.now().since(last_seen.max(self.started_at)) < SILENCE {
-            return Ok(());
-        }
-        let cause = match record {
-            Some(_) => {
-                Departure::Crashed(format!("nothing heard from it for {} s", SILENCE.as_secs()))
+        let is_silent_since =
+            |last_seen: Timestamp| self.now().since(last_seen.max(self.started_at)) >= SILENCE;
+        let crash = match (worker, record) {
+            (Some(Worker { ended: Some(last_words), .. }), _) => Some(last_words.clone()),
+            (_, Some(record)) if is_silent_since(record.last_seen) => {
+                Some(format!("nothing heard from it for {} s", SILENCE.as_secs()))
             }
-            None => Departure::Dismissed,
+            // It had claimed its task before the list was made, so it was removed, as by a restore.
+            (None, Some(record)) if record.token_hash.is_some() && record.last_seen < listed_at => {
+                None
+            }
+            // It was never launched.
+            (_, None) if is_silent_since(slot.since) => None,
+            _ => return Ok(()),
         };
-        self.end_worker(&slot.attempt, cause).await
+        self.end_worker(&slot.attempt, crash).await
     }
 }

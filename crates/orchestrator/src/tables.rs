@@ -9,6 +9,7 @@ use lightsout_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::attachments::StoredFile;
+use crate::checkpoints::Stretch;
 use crate::ports::{Expect, Write};
 use crate::table::Table;
 
@@ -38,6 +39,8 @@ pub(crate) const AWAITING_CI: Table<IssueKey> = Table::new("awaiting_ci");
 pub(crate) const BLOCKED: Table<TicketRef> = Table::new("blocked");
 /// Index: issues with a deadline, soonest first.
 pub(crate) const DEADLINES: Table<Listing> = Table::new("deadlines");
+/// Index: issues that are over and still have their transcripts, oldest first.
+pub(crate) const ENDED: Table<Listing> = Table::new("ended");
 /// Index: all issues, newest first.
 pub(crate) const NEWEST: Table<Listing> = Table::new("newest");
 
@@ -51,6 +54,8 @@ pub(crate) struct StoredIssue {
 /// An event that changed an issue. In order, they explain its state and can rebuild it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEntry {
+    /// Counts from 1 within the issue.
+    pub number: u64,
     pub at: Timestamp,
     pub event: Event,
     /// The phase that it led to.
@@ -77,6 +82,7 @@ pub(crate) struct Briefing {
     pub(crate) role: Role,
     pub(crate) config: RepoConfig,
     pub(crate) checkout: Checkout,
+    pub(crate) chain: Vec<Stretch>,
     pub(crate) budget: Usd,
     pub(crate) deadline: Timestamp,
 }
@@ -138,7 +144,9 @@ fn listings(issue: &Issue) -> Vec<Write> {
     if matches!(phase, Phase::AwaitingCi { .. }) {
         writes.push(AWAITING_CI.put(key.as_str(), key, Expect::Anything));
     }
-    if !phase.is_over() {
+    if phase.is_over() {
+        writes.extend(issue.ended_at.map(|at| ranked(&ENDED, at.0, at)));
+    } else {
         let watch = Watch {
             issue: key.clone(),
             ticket: ticket.clone(),

@@ -9,11 +9,11 @@ use lightsout_core::{AttemptId, Event, Ignored, Issue, Secret};
 use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
-use crate::Orchestrator;
 use crate::ports::{Access, PortError};
 use crate::queries::log_key;
 use crate::table::{Row, transact};
 use crate::tables::{ATTEMPTS, Attempt, BRIEFINGS};
+use crate::{Orchestrator, checkpoints};
 
 /// An attempt's transcript is cut off here. The task itself goes on.
 const MAX_LOG_BYTES: usize = 32 * 1024 * 1024;
@@ -84,6 +84,8 @@ impl Orchestrator {
                 allow: self.settings.allowed_hosts.clone(),
                 forge_hosts: forge.hosts(),
             },
+            resources: self.limits().resources,
+            checkpoints: checkpoints::length(&briefing.chain),
             budget: briefing.budget,
             deadline: briefing.deadline,
         })
@@ -169,7 +171,7 @@ impl Orchestrator {
         Ok(())
     }
 
-    async fn authenticate(
+    pub(crate) async fn authenticate(
         &self,
         token: &Secret,
     ) -> Result<(AttemptId, Row<Attempt>), TaskApiError> {
@@ -184,7 +186,7 @@ impl Orchestrator {
         }
     }
 
-    async fn still_wanted(&self, attempt: &AttemptId) -> Result<Issue, TaskApiError> {
+    pub(crate) async fn still_wanted(&self, attempt: &AttemptId) -> Result<Issue, TaskApiError> {
         let issue = self.issue(&attempt.task.issue).await?;
         let wanted = |issue: &Issue| issue.live_task(attempt).is_some_and(|task| task.is_running());
         Ok(issue.filter(wanted).ok_or(Ignored::StaleAttempt)?)

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{post, put};
 use axum::{Json, Router};
 use lightsout_core::protocol::{
-    CLAIM_PATH, Claim, GRANT_PATH, MAX_CALL_BYTES, PROGRESS_PATH, Progress, PushRequest,
-    RESULT_PATH, Report,
+    CHECKPOINTS_PATH, CLAIM_PATH, Claim, GRANT_PATH, MAX_CALL_BYTES, MAX_CHECKPOINT_BYTES,
+    PROGRESS_PATH, Progress, PushRequest, RESULT_PATH, Report,
 };
 use lightsout_orchestrator::ports::PortError;
 use lightsout_orchestrator::{Orchestrator, TaskApiError};
@@ -26,6 +27,12 @@ pub fn task_routes(orchestrator: Arc<Orchestrator>) -> Router {
         .route(GRANT_PATH, post(grant))
         .route(RESULT_PATH, post(result))
         .layer(DefaultBodyLimit::max(MAX_CALL_BYTES))
+        .route(
+            &format!("{CHECKPOINTS_PATH}/{{sequence}}"),
+            put(save_checkpoint)
+                .get(load_checkpoint)
+                .layer(DefaultBodyLimit::max(MAX_CHECKPOINT_BYTES)),
+        )
         .with_state(orchestrator)
 }
 
@@ -49,11 +56,31 @@ async fn result(factory: Factory, Bearer(token): Bearer, Json(report): Json<Repo
     answer(factory.report(&token, report).await)
 }
 
+async fn save_checkpoint(
+    factory: Factory,
+    Bearer(token): Bearer,
+    Path(sequence): Path<u64>,
+    bytes: Bytes,
+) -> Response {
+    answer(factory.save_checkpoint(&token, sequence, bytes.into()).await)
+}
+
+async fn load_checkpoint(
+    factory: Factory,
+    Bearer(token): Bearer,
+    Path(sequence): Path<u64>,
+) -> Response {
+    factory
+        .load_checkpoint(&token, sequence)
+        .await
+        .map_or_else(refusal, IntoResponse::into_response)
+}
+
 fn answer(result: Result<impl Serialize, TaskApiError>) -> Response {
-    let error = match result {
-        Ok(body) => return Json(body).into_response(),
-        Err(error) => error,
-    };
+    result.map_or_else(refusal, |body| Json(body).into_response())
+}
+
+fn refusal(error: TaskApiError) -> Response {
     let status = match error {
         TaskApiError::Unauthorized => StatusCode::UNAUTHORIZED,
         TaskApiError::Refused(_) | TaskApiError::Port(PortError::Refused(_)) => {

@@ -189,6 +189,11 @@ impl Launcher for ProcessLauncher {
         })
     }
 
+    fn free_disk_bytes(&self) -> Option<u64> {
+        let disk = rustix::fs::statvfs(&self.settings.folder).ok()?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     async fn worker_ended(&self) {
         self.ended.notified().await;
     }

@@ -1,8 +1,10 @@
 //! The store and the blobs in one SQLite file, which several processes may share.
 
+mod backup;
 mod schema;
 mod writer;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -10,6 +12,7 @@ use async_trait::async_trait;
 use lightsout_orchestrator::ports::{Blobs, Commit, PortError, PortResult, Record, Store, Write};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
+pub use self::backup::restore;
 use self::writer::{Change, Writer};
 
 pub struct Sqlite {
@@ -17,14 +20,18 @@ pub struct Sqlite {
     /// Reads take microseconds and, in WAL mode, never wait for a write, so they run in place.
     reader: Mutex<Connection>,
     writer: Writer,
+    /// Shared by all who have the file open, so that a restore can tell that nobody has.
+    _in_use: File,
 }
 
 impl Sqlite {
     /// Opens the file, creating it or bringing its format up to date.
     pub fn open(path: &Path) -> PortResult<Self> {
+        let in_use = backup::use_lock(path).and_then(|lock| lock.lock_shared().map(|()| lock));
+        let in_use = in_use.map_err(|error| failed(path, &error))?;
         let writer = Writer::start(schema::open(path)?);
         let reader = schema::connect(path).map_err(|error| failed(path, &error))?;
-        Ok(Self { path: path.to_owned(), reader: Mutex::new(reader), writer })
+        Ok(Self { path: path.to_owned(), reader: Mutex::new(reader), writer, _in_use: in_use })
     }
 
     fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> PortResult<T> {
@@ -108,5 +115,13 @@ impl Blobs for Sqlite {
                 .query_map(params![from, to, after, limit], |row| row.get(0))?
                 .collect()
         })
+    }
+
+    async fn delete(&self, prefix: &str) -> PortResult<()> {
+        if self.keys(prefix, "", 1).await?.is_empty() {
+            return Ok(());
+        }
+        let (from, to, _) = range(prefix, "", 0);
+        self.write(Change::DeleteBlobs { from: from.to_owned(), to }).await.map(drop)
     }
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use lightsout_orchestrator::ports::{PortError, PortResult};
 use rusqlite::Connection;
 
-/// Entry N takes a store from format N to N + 1. A released entry never changes.
+/// Entry N takes a store from format N to N + 1. A released entry never changes. The shape of the
+/// JSON in records is part of the format, so a change that older code would misread needs one too.
 const MIGRATIONS: [&str; 1] = ["
     -- Replacing a row draws a new id, and AUTOINCREMENT never reuses one: that is its version.
     CREATE TABLE records (
@@ -43,14 +44,7 @@ fn migrate(path: &Path) -> Result<Connection, Box<dyn Error>> {
     opening.lock()?;
 
     let mut db = connect(path)?;
-    let format: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let Some(pending) = MIGRATIONS.get(format as usize..) else {
-        let known = MIGRATIONS.len();
-        return Err(format!(
-            "it has format {format}, and this version reads up to {known}; upgrade lightsout"
-        )
-        .into());
-    };
+    let (format, pending) = pending_migrations(&db)?;
     db.pragma_update(None, "journal_mode", "WAL")?;
     db.pragma_update(None, "synchronous", "FULL")?;
     for (next_format, migration) in (format + 1..).zip(pending) {
@@ -60,4 +54,18 @@ fn migrate(path: &Path) -> Result<Connection, Box<dyn Error>> {
         transaction.commit()?;
     }
     Ok(db)
+}
+
+/// The file's format, and what it takes to bring that up to date.
+pub(super) fn pending_migrations(
+    db: &Connection,
+) -> Result<(u32, &'static [&'static str]), Box<dyn Error>> {
+    let format: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let newer = || {
+        format!(
+            "it has format {format}, and this version reads up to {}; upgrade lightsout",
+            MIGRATIONS.len()
+        )
+    };
+    Ok((format, MIGRATIONS.get(format as usize..).ok_or_else(newer)?))
 }

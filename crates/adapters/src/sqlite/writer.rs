@@ -14,6 +14,7 @@ const MAX_CHANGES_PER_FLUSH: usize = 512;
 pub(super) enum Change {
     Records(Vec<Write>),
     Blob { key: String, bytes: Vec<u8> },
+    DeleteBlobs { from: String, to: String },
 }
 
 type Reply = oneshot::Sender<Result<Commit, String>>;
@@ -64,6 +65,9 @@ fn make(db: &Connection, change: &Change) -> rusqlite::Result<Commit> {
         Change::Blob { key, bytes } => db
             .prepare_cached("REPLACE INTO blobs (key, bytes) VALUES (?, ?)")?
             .execute(params![key, bytes])?,
+        Change::DeleteBlobs { from, to } => db
+            .prepare_cached("DELETE FROM blobs WHERE key >= ? AND key < ?")?
+            .execute([from, to])?,
     };
     Ok(Commit::Done)
 }

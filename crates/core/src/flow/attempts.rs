@@ -6,12 +6,15 @@ use super::{Handled, Next};
 use crate::protocol::{Failure, FailureKind, Outcome, PushRequest, Report, Stage};
 use crate::role::Step;
 use crate::{
-    Allowance, AttemptId, Command, Departure, Ignored, Name, Order, Phase, Spend, Task, TaskState,
-    Timestamp, Usd,
+    Allowance, AttemptId, Command, CommitSha, Departure, GrantedPush, Ignored, Name, Order, Phase,
+    Spend, Task, TaskState, Timestamp, Usd,
 };
 
 /// A worker watches its own deadline. The orchestrator steps in only this long after it.
 const DEADLINE_GRACE: Duration = Duration::from_secs(5 * 60);
+
+/// A dead worker's push can still land after its successor has been granted one.
+const REMEMBERED_GRANTS: usize = 3;
 
 impl Next<'_> {
     pub(super) fn on_admitted(&mut self, budget: Usd) -> Handled {
@@ -44,12 +47,13 @@ impl Next<'_> {
     pub(super) fn on_launching(
         &mut self,
         attempt: &AttemptId,
+        base: CommitSha,
         role_hash: String,
         model: String,
         reviewers: Vec<Name>,
     ) -> Handled {
         let task = self.running_task(attempt)?;
-        (task.role_hash, task.model) = (Some(role_hash), Some(model));
+        (task.base, task.role_hash, task.model) = (Some(base), Some(role_hash), Some(model));
         if task.step != Step::Triage {
             self.issue.reviewers = reviewers;
         }
@@ -65,7 +69,15 @@ impl Next<'_> {
         if push.old_head != head {
             return Err(Ignored::StaleHead);
         }
-        task.granted = Some(push.new_head);
+        let (step, revision, granted) = (task.step, task.revision, &mut self.issue.granted);
+        granted.retain(|earlier| earlier.head != push.new_head);
+        granted.drain(..granted.len().saturating_sub(REMEMBERED_GRANTS - 1));
+        granted.push(GrantedPush {
+            head: push.new_head,
+            step,
+            revision,
+            outcome: Some(*push.outcome),
+        });
         Ok(())
     }
 
@@ -76,11 +88,14 @@ impl Next<'_> {
         let task = self.issue.tasks[index].clone();
         let outcome = match self.vet(&task, &report.outcome) {
             Ok(()) => report.outcome,
-            Err(flaw) => Outcome::Failed(Failure {
-                stage: Stage::Report,
-                kind: FailureKind::Work,
-                message: flaw.to_owned(),
-            }),
+            Err(flaw) => {
+                self.issue.granted.iter_mut().for_each(|push| push.outcome = None);
+                Outcome::Failed(Failure {
+                    stage: Stage::Report,
+                    kind: FailureKind::Work,
+                    message: flaw.to_owned(),
+                })
+            }
         };
         self.issue.tasks[index].state = TaskState::Done;
         match outcome {
@@ -115,7 +130,7 @@ impl Next<'_> {
             (Step::Review, Outcome::Reviewed { head, .. }) => head,
             _ => return Err("the result is of another role's kind"),
         };
-        if [&task.granted, &self.issue.head].into_iter().flatten().any(|known| known == head) {
+        if self.issue.head.as_ref() == Some(head) || self.issue.was_granted(head) {
             Ok(())
         } else {
             Err("the result names a commit that is neither the branch's head nor a granted push")

@@ -10,6 +10,9 @@ use crate::{Command, Departure, Escalation, Ignored, Order, Outage, Phase, TaskS
 /// The waits between attempts while a provider is down. After the last, a person is told.
 const OUTAGE_WAIT_SECONDS: [u64; 11] = [10, 60, 120, 300, 600, 1200, 1800, 3600, 3600, 3600, 7200];
 
+/// A worker that dies costs one step. Only a task that keeps dying in one place has failed.
+const MAX_STALLS: u32 = 3;
+
 impl Next<'_> {
     /// Spends one failure on another try, or hands the issue to a person when none is left.
     pub(super) fn rework(&mut self, order: Order, failure: String) {
@@ -68,7 +71,7 @@ impl Next<'_> {
         match (cause, order.step) {
             // Its remarks are still waiting, and will get another task.
             (Departure::Dismissed, Step::Triage) => {}
-            (Departure::Crashed(message), Step::Triage) => {
+            (Departure::Crashed { cause: message, .. }, Step::Triage) => {
                 self.on_failed(
                     index,
                     order,
@@ -79,9 +82,21 @@ impl Next<'_> {
                 self.suspend(index);
                 self.queue(self.order_after(index, order));
             }
-            (Departure::Crashed(cause), _) => {
-                let failure = format!("{} crashed: {cause}", order.role);
-                self.suspend(index);
+            (Departure::Crashed { cause, progressed }, _) => {
+                let task = &mut self.issue.tasks[index];
+                task.stalls = if progressed { 0 } else { task.stalls + 1 };
+                if task.stalls < MAX_STALLS {
+                    self.suspend(index);
+                    return self.queue(self.order_after(index, order));
+                }
+                // Its checkpoint may be what kills it, so the next try is a new task.
+                let failure =
+                    format!("{} crashed {MAX_STALLS} times in a row: {cause}", order.role);
+                task.state = TaskState::Failed(Failure {
+                    stage: Stage::Agent,
+                    kind: FailureKind::Work,
+                    message: cause,
+                });
                 self.rework(self.order_after(index, order), failure);
             }
         }

@@ -50,8 +50,8 @@ pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision,
         Event::BlockersChanged { open } => next.on_blockers_changed(open),
         Event::Instructed(instruction) => next.on_instructed(instruction),
         Event::Admitted { budget } => next.on_admitted(budget),
-        Event::Launching { attempt, role_hash, model, reviewers } => {
-            next.on_launching(&attempt, role_hash, model, reviewers)
+        Event::Launching { attempt, base, role_hash, model, reviewers } => {
+            next.on_launching(&attempt, base, role_hash, model, reviewers)
         }
         Event::PushRequested { attempt, push } => next.on_push_requested(&attempt, push),
         Event::Reported { attempt, report } => next.on_reported(&attempt, *report),
@@ -121,6 +121,7 @@ impl Next<'_> {
     /// Stops everything, until a person starts it again.
     fn end(&mut self, ending: impl FnOnce(Box<Phase>) -> Phase) {
         self.stop_tasks(|_| true);
+        self.issue.ended_at = Some(self.ctx.now);
         self.issue.phase = ending(Box::new(self.halt()));
     }
 

@@ -1,7 +1,7 @@
 //! The branch and its pull request, which people can change at any time.
 
 use super::{Handled, Next};
-use crate::protocol::Feedback;
+use crate::protocol::{Feedback, Outcome};
 use crate::role::Step;
 use crate::{Command, CommitSha, Escalation, Ignored, Order, Phase, PullRequest};
 
@@ -9,6 +9,7 @@ impl Next<'_> {
     /// A task has reported the commit that it left on the branch.
     pub(super) fn pushed(&mut self, head: CommitSha) {
         self.issue.afresh = false;
+        self.issue.granted.clear();
         self.move_head(Some(head));
         self.publish();
     }
@@ -45,8 +46,14 @@ impl Next<'_> {
         if head == self.issue.head || self.issue.phase == Phase::Merged {
             return Err(Ignored::NoChange);
         }
-        let ours =
-            self.issue.tasks.iter().any(|task| task.granted.is_some() && task.granted == head);
+        let ours = self.issue.granted.iter().find(|push| Some(&push.head) == head.as_ref());
+        if let Some(Outcome::Specified { spec, .. }) = ours.and_then(|push| push.outcome.as_ref())
+            && !self.issue.afresh
+        {
+            // Whatever becomes of the task that pushed them, these files are spec's.
+            (self.issue.spec, self.issue.spec_outdated) = (Some(spec.clone()), true);
+        }
+        let ours = ours.is_some();
 
         if head.is_none() {
             self.move_head(None);

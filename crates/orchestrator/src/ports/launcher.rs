@@ -18,6 +18,11 @@ pub trait Launcher: Send + Sync {
     /// Returns once the worker is gone, with all that it left behind. It need not exist.
     async fn remove(&self, attempt: &AttemptId) -> PortResult<()>;
 
+    /// The free space where workers keep their files, if they share a disk.
+    fn free_disk_bytes(&self) -> Option<u64> {
+        None
+    }
+
     /// Returns when a worker may have ended. Without it, the next sweep finds out.
     async fn worker_ended(&self) {
         pending().await

@@ -65,7 +65,8 @@ pub enum Commit {
     Conflict,
 }
 
-/// Bulk data that no decision depends on, such as transcripts.
+/// Bulk data that no decision depends on, such as transcripts and checkpoints. It is durable once
+/// `put` has returned.
 #[async_trait]
 pub trait Blobs: Send + Sync {
     async fn put(&self, key: &str, bytes: Vec<u8>) -> PortResult<()>;
@@ -74,4 +75,7 @@ pub trait Blobs: Send + Sync {
 
     /// Up to `limit` keys that start with `prefix` and sort after `after`, in order.
     async fn keys(&self, prefix: &str, after: &str, limit: usize) -> PortResult<Vec<String>>;
+
+    /// Deletes every blob whose key starts with `prefix`.
+    async fn delete(&self, prefix: &str) -> PortResult<()>;
 }

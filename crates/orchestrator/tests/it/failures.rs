@@ -23,14 +23,17 @@ fn failed_work_crashes_and_rejections_share_one_budget() {
         matches!(&retry.assignment.duty, Duty::Implement { feedback, .. } if matches!(feedback[..], [Feedback::FailedTry(_)]))
     );
     retry.exits("out of memory");
+    (0..2).for_each(|_| factory.worker("WEB-1", "implement").exits("out of memory"));
     factory.worker("WEB-1", "implement").implements();
     factory.worker("WEB-1", "review").finds(&[Fix]);
     assert_snapshot!(factory.take_journal(), @"
     launch WEB-1.1.1
     launch WEB-1.2.1
     launch WEB-1.2.2
-    WEB-1 pull request opened: ready
+    launch WEB-1.2.3
     launch WEB-1.3.1
+    WEB-1 pull request opened: ready
+    launch WEB-1.4.1
     WEB-1 review posted, findings: 1
     WEB-1 escalated: The failure budget (3) is spent. The last failure: the review asked for a fix: a fix
     ");

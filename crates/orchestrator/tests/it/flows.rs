@@ -54,7 +54,7 @@ fn a_finished_issue_leaves_only_its_record_and_history() {
     factory.change_pull("WEB-1", |pull| pull.ended = Some(PullRequestState::Merged));
     assert_eq!(
         Vec::from_iter(factory.store.census().into_keys()),
-        ["by_name", "floor", "history", "issues", "newest", "polls"]
+        ["by_name", "ended", "floor", "history", "issues", "newest", "polls"]
     );
     assert!(factory.outside.facts().workers.is_empty());
 }

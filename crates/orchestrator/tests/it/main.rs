@@ -8,6 +8,7 @@ mod limits;
 mod outbox;
 mod people;
 mod protocol;
+mod resuming;
 mod roles;
 mod trackers;
 

@@ -17,7 +17,10 @@ impl Machine {
     /// Writes the settings, and sets the secrets, for a factory that works with `rigs`.
     pub fn connect(&mut self, rigs: &[&dyn Rig], delivery: Delivery, more_settings: &str) {
         let sections: Vec<_> = rigs.iter().map(|rig| rig.settings(delivery)).collect();
-        self.configure(&format!("listen = '127.0.0.1:0'\n{more_settings}\n{}", sections.join("\n")));
+        self.configure(&format!(
+            "listen = '127.0.0.1:0'\n{more_settings}\n{}",
+            sections.join("\n")
+        ));
         for (name, value) in rigs.iter().flat_map(|rig| rig.secrets()) {
             self.set(&name, value);
         }
@@ -28,7 +31,8 @@ impl Machine {
         let mut process = self.start(&["serve"]);
         process.wait_to_read(LISTENING);
         let said = process.said();
-        let url = said.split_once(LISTENING).unwrap().1.split_whitespace().next().unwrap().to_owned();
+        let url =
+            said.split_once(LISTENING).unwrap().1.split_whitespace().next().unwrap().to_owned();
         Serving { process, url }
     }
 }
@@ -42,11 +46,15 @@ impl Serving<'_> {
     pub fn request(&self, line: &str, headers: &[(&str, &str)], body: &[u8]) -> (u16, String) {
         let length = body.len().to_string();
         let defaults = [("host", "factory"), ("connection", "close"), ("content-length", &length)];
-        let defaults = defaults.iter().filter(|(name, _)| headers.iter().all(|(given, _)| given != name));
-        let head: String = defaults.chain(headers).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let defaults =
+            defaults.iter().filter(|(name, _)| headers.iter().all(|(given, _)| given != name));
+        let head: String =
+            defaults.chain(headers).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
 
         let (mut connection, mut answer) = (self.connection(), String::new());
-        connection.write_all(&[format!("{line} HTTP/1.1\r\n{head}\r\n").as_bytes(), body].concat()).unwrap();
+        connection
+            .write_all(&[format!("{line} HTTP/1.1\r\n{head}\r\n").as_bytes(), body].concat())
+            .unwrap();
         connection.read_to_string(&mut answer).unwrap();
         (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
     }
@@ -54,5 +62,8 @@ impl Serving<'_> {
 
 /// A hex HMAC-SHA256, as webhooks are signed.
 pub fn signature(secret: &str, body: &[u8]) -> String {
-    hex::encode(ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, secret.as_bytes()), body))
+    hex::encode(ring::hmac::sign(
+        &ring::hmac::Key::new(ring::hmac::HMAC_SHA256, secret.as_bytes()),
+        body,
+    ))
 }

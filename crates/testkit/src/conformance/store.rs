@@ -99,4 +99,7 @@ pub async fn blobs(blobs: &dyn Blobs) {
     assert_eq!(blobs.get("a/3").await.unwrap(), None);
     check_listing(async |prefix, after, limit| blobs.keys(prefix, after, limit).await.unwrap())
         .await;
+
+    blobs.delete("a/").await.unwrap();
+    assert_eq!(blobs.keys("", "", 9).await.unwrap(), ["A/1", "a%", "b/1"]);
 }

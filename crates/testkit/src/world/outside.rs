@@ -47,6 +47,7 @@ pub struct Facts {
     pub ci: Option<BTreeMap<CommitSha, Ci>>,
 
     pub workers: BTreeMap<AttemptId, Process>,
+    pub free_disk_bytes: Option<u64>,
 }
 
 pub enum Fault {
@@ -306,6 +307,10 @@ impl Launcher for Outside {
             ended: process.ended.clone(),
         };
         Ok(self.facts().workers.iter().map(worker).collect())
+    }
+
+    fn free_disk_bytes(&self) -> Option<u64> {
+        self.facts().free_disk_bytes
     }
 
     async fn remove(&self, attempt: &AttemptId) -> PortResult<()> {

@@ -106,4 +106,9 @@ impl Blobs for MemoryStore {
             .map(|(key, _)| key.clone())
             .collect())
     }
+
+    async fn delete(&self, prefix: &str) -> PortResult<()> {
+        self.contents.lock().unwrap().blobs.retain(|key, _| !key.starts_with(prefix));
+        Ok(())
+    }
 }

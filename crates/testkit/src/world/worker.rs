@@ -60,12 +60,32 @@ impl FakeWorker<'_> {
         self.scenario.wait(self.scenario.orchestrator.progress(&self.assignment.token, &progress))
     }
 
+    pub fn checkpoint(&self, sequence: u64, content: &str) -> Result<(), TaskApiError> {
+        self.scenario.wait(self.scenario.orchestrator.save_checkpoint(
+            &self.assignment.token,
+            sequence,
+            content.into(),
+        ))
+    }
+
+    /// The checkpoints from which it would go on.
+    pub fn inherited(&self) -> Vec<String> {
+        let load =
+            |sequence| self.scenario.orchestrator.load_checkpoint(&self.assignment.token, sequence);
+        let chain = (0..self.assignment.checkpoints)
+            .map(|sequence| self.scenario.wait(load(sequence)).unwrap());
+        chain.map(|bytes| String::from_utf8(bytes).unwrap()).collect()
+    }
+
+    /// Pushes work with which all is well.
     pub fn try_push(&self) -> Result<CommitSha, TaskApiError> {
         let Self { scenario, assignment, .. } = self;
-        let push = PushRequest {
-            old_head: assignment.checkout.head.clone(),
-            new_head: scenario.new_commit(),
-        };
+        let new_head = scenario.new_commit();
+        let outcome = Box::new(match assignment.duty {
+            Duty::Spec { .. } => outcomes::specified(new_head.clone(), &[]),
+            _ => outcomes::implemented(new_head.clone(), &[]),
+        });
+        let push = PushRequest { old_head: assignment.checkout.head.clone(), new_head, outcome };
         scenario.wait(scenario.orchestrator.grant(&assignment.token, push.clone()))?;
         scenario
             .outside

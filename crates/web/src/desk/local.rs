@@ -12,6 +12,9 @@ use lightsout_orchestrator::{
 
 use super::{Desk, DeskError, DeskResult, NewIssue};
 
+/// Each takes a few runs of git. An older one is caught up with when it is shown or run.
+const REFRESHED_PER_LIST: usize = 8;
+
 pub struct LocalDesk {
     pub orchestrator: Arc<Orchestrator>,
     pub tracker: Arc<LocalTracker>,
@@ -76,7 +79,7 @@ impl Desk for LocalDesk {
         let may_be_stale = |status: &&mut Status| {
             self.caller == Caller::Command && matches!(status.issue.phase, Phase::Ready { .. })
         };
-        for status in statuses.iter_mut().filter(may_be_stale) {
+        for status in statuses.iter_mut().filter(may_be_stale).take(REFRESHED_PER_LIST) {
             *status = self.refresh(&status.issue.key).await?;
         }
         Ok(statuses)

@@ -1,0 +1,64 @@
+//! Lets go of what nobody needs any more, so that a factory's disk stays level.
+//!
+//! An issue's own record is never deleted: it is what stops a finished issue being built again.
+
+use lightsout_core::{Issue, IssueKey, Task, TaskState};
+
+use crate::Orchestrator;
+use crate::checkpoints::folder_of;
+use crate::ports::{Expect, PortResult, Write};
+use crate::table::Table;
+use crate::tables::{ENDED, HISTORY};
+
+/// Blob prefixes that are to be deleted.
+const LITTER: Table<()> = Table::new("litter");
+
+const PER_SWEEP: usize = 32;
+const HISTORY_PER_COMMIT: usize = 200;
+
+/// The writes that mark the checkpoints of tasks that have just ended for good.
+pub(crate) fn litter(before: &Issue, after: &Issue) -> Vec<Write> {
+    let may_go_on = |task: &Task| task.allowance().is_some() || task.state == TaskState::Suspended;
+    let ended =
+        before.tasks.iter().zip(&after.tasks).filter(|(was, is)| may_go_on(was) && !may_go_on(is));
+    ended
+        .map(|(_, task)| {
+            LITTER.put(&folder_of(&after.attempt_of(task).task), &(), Expect::Anything)
+        })
+        .collect()
+}
+
+impl Orchestrator {
+    pub(crate) async fn clear_away(&self) -> PortResult<()> {
+        for row in LITTER.list(self.store(), "", "", PER_SWEEP).await? {
+            self.ports.blobs.delete(&row.key).await?;
+            let _ = self.store().commit(vec![LITTER.delete(&row.key, row.expect)]).await?;
+        }
+
+        let ended = ENDED.list(self.store(), "", "", PER_SWEEP).await?;
+        for row in
+            ended.iter().take_while(|row| row.value.at + self.limits().retention <= self.now())
+        {
+            let mut writes = self.expire(&row.value.issue).await?;
+            // The listing stays until the last page has gone, and an issue that was revived just
+            // now has lost its listing, which fails the commit.
+            let is_last = writes.len() < HISTORY_PER_COMMIT;
+            writes.push(if is_last {
+                ENDED.delete(&row.key, row.expect)
+            } else {
+                ENDED.put(&row.key, &row.value, row.expect)
+            });
+            let _ = self.store().commit(writes).await?;
+        }
+        Ok(())
+    }
+
+    async fn expire(&self, issue: &IssueKey) -> PortResult<Vec<Write>> {
+        for kind in ["logs", "attachments", "checkpoints"] {
+            self.ports.blobs.delete(&format!("{kind}/{issue}/")).await?;
+        }
+        let history =
+            HISTORY.list(self.store(), &format!("{issue}/"), "", HISTORY_PER_COMMIT).await?;
+        Ok(history.iter().map(|entry| HISTORY.delete(&entry.key, Expect::Anything)).collect())
+    }
+}
