@@ -41,6 +41,10 @@ pub(crate) enum Command {
         #[arg(long, global = true)]
         json: bool,
     },
+    /// Copy the factory's state to a new file; safe while it is running
+    Backup { file: PathBuf },
+    /// Replace the factory's state with a backup, keeping the old state aside
+    Restore { file: PathBuf },
     /// Run one task; the launch comes on standard input
     #[command(hide = true)]
     Worker { home: PathBuf, scratch: PathBuf },

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -28,7 +28,19 @@ pub(crate) struct Home {
 /// The sole right to act under one name, and the socket on which that name's workers call.
 pub(crate) struct Seat {
     pub(crate) listener: UnixListener,
-    pub(crate) lock: File,
+    pub(crate) lock: SeatLock,
+}
+
+/// Dropping it gives the seat up, and leaves no file behind.
+pub(crate) struct SeatLock {
+    files: [PathBuf; 2],
+    _held: File,
+}
+
+impl Drop for SeatLock {
+    fn drop(&mut self) {
+        self.files.iter().for_each(|file| drop(fs::remove_file(file)));
+    }
 }
 
 /// A socket, under a path that is short enough however deep the home folder is.
@@ -123,11 +135,19 @@ impl Home {
     /// `None` if another process has that seat.
     pub(crate) fn take_seat(&self, name: &str) -> Result<Option<Seat>> {
         let folder = self.root.join(SOCKETS);
-        let lock = File::create(folder.join(format!("{name}.lock")))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            locked => locked?,
-        }
+        let path = folder.join(format!("{name}.lock"));
+        let held = loop {
+            let file = File::create(&path)?;
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                locked => locked?,
+            }
+            // Its last holder may have removed it between the opening and the locking.
+            if file.metadata()?.nlink() > 0 {
+                break file;
+            }
+        };
+        let lock = SeatLock { files: [folder.join(socket_name(name)), path], _held: held };
         let socket = self.socket(name)?;
         if let Err(error) = fs::remove_file(&socket.path)
             && error.kind() != ErrorKind::NotFound

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lightsout_core::protocol::{FailureKind, GRANT_PATH, Grant, PushRequest, Stage};
+use lightsout_core::protocol::{FailureKind, GRANT_PATH, Grant, Outcome, PushRequest, Stage};
 use lightsout_core::{CommitSha, IssueKey, Name};
 
 use crate::WorkerError;
@@ -52,28 +52,38 @@ fn subject(issue: &IssueKey, role: &Name, title: &str) -> String {
     format!("{issue}: {} ({role})", title.trim_end())
 }
 
-pub(crate) async fn push(task: &Task<'_>, commit: &CommitSha) -> Result<()> {
+/// Pushes `commit`, of which `outcome` tells, and hands that back.
+pub(crate) async fn push(task: &Task<'_>, commit: &CommitSha, outcome: Outcome) -> Result<Outcome> {
     if task.assignment.checkout.head.as_ref() == Some(commit) {
-        return Ok(());
+        return Ok(outcome);
     }
     task.journal.enter(Stage::Push);
+    let told = task
+        .journal
+        .redactor()
+        .redact_all(&outcome)
+        .map_err(|error| Fault::work(error.to_string()))?;
+    let request = PushRequest {
+        old_head: task.assignment.checkout.head.clone(),
+        new_head: commit.clone(),
+        outcome: Box::new(told),
+    };
     for wait in PUSH_RETRY_WAITS {
-        match push_once(task, commit).await {
+        match push_once(task, &request).await {
             Err(fault) if fault.kind == FailureKind::Outage && task.time_left() > 2 * wait => {
                 task.journal.note(format!("Trying the push again: {fault}"));
                 tokio::time::sleep(wait).await;
             }
-            result => return result,
+            result => return result.map(|()| outcome),
         }
     }
-    push_once(task, commit).await
+    push_once(task, &request).await.map(|()| outcome)
 }
 
 /// Every try has a grant of its own, so a stop that comes between two of them wins.
-async fn push_once(task: &Task<'_>, commit: &CommitSha) -> Result<()> {
+async fn push_once(task: &Task<'_>, request: &PushRequest) -> Result<()> {
     let (git, checkout) = (&task.repo.git, &task.assignment.checkout);
-    let request = PushRequest { old_head: checkout.head.clone(), new_head: commit.clone() };
-    let Grant { remote } = match task.api.call(GRANT_PATH, &request).await {
+    let Grant { remote } = match task.api.call(GRANT_PATH, request).await {
         Ok(grant) => grant,
         Err(error @ WorkerError::Unreachable(_)) => {
             return Err(Fault::new(FailureKind::Outage, error.to_string()));
@@ -91,7 +101,7 @@ async fn push_once(task: &Task<'_>, commit: &CommitSha) -> Result<()> {
     if let Some(login) = &remote.login {
         task.journal.hide(login.token.clone());
     }
-    git.push(&remote, &checkout.branch, checkout.head.as_ref(), commit).await
+    git.push(&remote, &checkout.branch, checkout.head.as_ref(), &request.new_head).await
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! One file for each command.
 
 mod access;
+mod backup;
 mod dead_letters;
 mod demo;
 mod filing;
@@ -51,6 +52,8 @@ pub(crate) async fn dispatch(command: Command) -> Result<Exit> {
                 .with_desk(async |desk| dead_letters::dead_letters(desk, action, json).await)
                 .await
         }
+        Command::Backup { file } => backup::backup(&Home::from_env()?, &file),
+        Command::Restore { file } => backup::restore(&Home::from_env()?, &file),
         Command::Worker { home, scratch } => worker::worker(&home, scratch).await,
         Command::ToolServer => unreachable!("the tool server runs without a runtime"),
     }

@@ -180,6 +180,7 @@ fn resting_exit(Status { issue, hold, .. }: &Status) -> Option<Exit> {
         (Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed { .. }, _) => {
             Some(Exit::Failed)
         }
+        (Phase::Queued { .. }, Some(Hold::DiskFull)) => Some(Exit::Usage),
         (Phase::Queued { .. }, Some(Hold::Outage { .. })) => Some(Exit::Failed),
         (Phase::Queued { .. }, Some(Hold::Paused | Hold::DayCapReached)) => Some(Exit::Waiting),
         (

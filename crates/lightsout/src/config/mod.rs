@@ -1,5 +1,6 @@
 //! `lightsout.toml`, the operator's settings. Every key is optional.
 
+mod limits;
 mod models;
 
 use std::collections::BTreeMap;
@@ -11,10 +12,11 @@ use lightsout_adapters::secret::{Env, SecretSource};
 use lightsout_adapters::{ListedRepo, gitea, github, linear};
 use lightsout_core::routing::Route;
 use lightsout_core::settings::{NonBlank, decode, parse_toml};
-use lightsout_core::{Flow, Limits, Span, Usd};
+use lightsout_core::{Flow, Limits};
 use lightsout_worker::HostRule;
 use serde::Deserialize;
 
+use self::limits::LimitSettings;
 pub(crate) use self::models::Catalog;
 use self::models::{ModelFacts, ProviderSettings};
 
@@ -52,34 +54,6 @@ pub(crate) struct Config {
     pub(crate) linear: Option<linear::Config>,
     pub(crate) github: Option<github::Config>,
     pub(crate) gitea: Option<gitea::Config>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LimitSettings {
-    tasks: Option<Count>,
-    tasks_per_repo: Option<Count>,
-    failures: Option<Count>,
-    usd_per_task: Option<Usd>,
-    usd_per_issue: Option<Usd>,
-    usd_per_day: Option<Usd>,
-    turns_per_task: Option<Count>,
-    time_per_task: Option<Span>,
-    time_for_ci: Option<Span>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "toml::Value")]
-struct Count(u32);
-
-impl TryFrom<toml::Value> for Count {
-    type Error = String;
-
-    fn try_from(value: toml::Value) -> Result<Self, String> {
-        let count = value.as_integer().and_then(|number| u32::try_from(number).ok());
-        let count = count.filter(|count| *count > 0);
-        count.map(Self).ok_or(format!("expected a whole number from 1 to {}", u32::MAX))
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -132,20 +106,7 @@ impl Config {
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        let (set, default) = (&self.limits, Limits::default());
-        Limits {
-            tasks: set.tasks.map_or(default.tasks, |count| count.0 as usize),
-            tasks_per_repo: set
-                .tasks_per_repo
-                .map_or(default.tasks_per_repo, |count| count.0 as usize),
-            failures: set.failures.map_or(default.failures, |count| count.0),
-            usd_per_task: set.usd_per_task.unwrap_or(default.usd_per_task),
-            usd_per_issue: set.usd_per_issue.unwrap_or(default.usd_per_issue),
-            usd_per_day: set.usd_per_day.unwrap_or(default.usd_per_day),
-            turns_per_task: set.turns_per_task.map_or(default.turns_per_task, |count| count.0),
-            time_per_task: set.time_per_task.map_or(default.time_per_task, |span| span.0),
-            time_for_ci: set.time_for_ci.map_or(default.time_for_ci, |span| span.0),
-        }
+        self.limits.over(Limits::default())
     }
 
     pub(crate) fn listen(&self) -> &str {

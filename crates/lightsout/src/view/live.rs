@@ -39,7 +39,7 @@ impl Live {
         ));
         let mut live = Self {
             spinner: None,
-            events_seen: desk.history(&issue.key, 0).await?.len() as u64,
+            events_seen: desk.history(&issue.key, 0).await?.last().map_or(0, |entry| entry.number),
             log_cursor: String::new(),
             stage: Stage::Launch,
             doing: String::new(),
@@ -76,7 +76,7 @@ impl Live {
             lines.extend(batch.entries.iter().filter_map(milestone));
         }
         for entry in history {
-            self.events_seen += 1;
+            self.events_seen = entry.number;
             let line = match (&entry.event, sentence(issue, &entry.event)) {
                 (Event::Instructed(_), _) | (_, None) => continue,
                 (Event::Launching { .. }, Some(line)) => {

@@ -45,7 +45,7 @@ pub(super) fn sentence(issue: &Issue, event: &Event) -> Option<String> {
         Event::WorkerGone { attempt, cause: Departure::Dismissed, .. } => {
             format!("{} was stopped", role(attempt))
         }
-        Event::WorkerGone { attempt, cause: Departure::Crashed(cause), .. } => {
+        Event::WorkerGone { attempt, cause: Departure::Crashed { cause, .. }, .. } => {
             format!("{} crashed: {}", role(attempt), quote(cause))
         }
         Event::PullRequestOpened(pull_request) => {

@@ -39,6 +39,7 @@ pub(super) fn reason(Status { issue, hold, .. }: &Status) -> Option<String> {
         (_, Some(Hold::DayCapReached)) => {
             "Today's dollars are spent. Wait for midnight UTC, or raise `usd_per_day` under `[limits]` in lightsout.toml.".to_owned()
         }
+        (_, Some(Hold::DiskFull)) => "The disk that holds LIGHTSOUT_HOME has less free than `min_free_disk` under `[limits]`. Make room.".to_owned(),
         (_, Some(Hold::DayReserved)) => "Running tasks have reserved the rest of today's dollars.".to_owned(),
         (_, Some(Hold::FactoryFull)) => "Every slot is taken (`tasks` under `[limits]`).".to_owned(),
         (_, Some(Hold::RepoFull)) => "This repository's slots are taken (`tasks_per_repo` under `[limits]`).".to_owned(),

@@ -8,6 +8,7 @@ mod repositories;
 mod serve;
 mod steering;
 mod terminal;
+mod upkeep;
 
 use lightsout_testkit::cli::{Machine, greeter};
 

@@ -34,8 +34,7 @@ pub(super) async fn perform(
         let head = task.repo.start.clone();
         let evidence = checks::gather(task, snapshot, spec, &head).await?;
         if evidence.status() != CheckStatus::Failed {
-            publish::push(task, &head).await?;
-            return Ok(Outcome::CaughtUp { head, evidence });
+            return publish::push(task, &head.clone(), Outcome::CaughtUp { head, evidence }).await;
         }
         red_start = Some(evidence);
     }
@@ -77,8 +76,8 @@ pub(super) async fn perform(
     let private_files = conversation.output_files.iter().map(|(path, _)| path.clone()).collect();
     drop(conversation);
     desk.close().await?;
-    publish::push(task, &head).await?;
-    Ok(Outcome::Implemented(Build { head, output, evidence, private_files }))
+    let build = Build { head: head.clone(), output, evidence, private_files };
+    publish::push(task, &head, Outcome::Implemented(build)).await
 }
 
 /// Whether all that is asked is to take in other people's commits. A failed try adds nothing.

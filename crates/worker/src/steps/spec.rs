@@ -89,11 +89,11 @@ pub(super) async fn perform(
     drop(conversation);
     desk.close().await?;
     let head = publish::commit(task, &tree, &written).await?;
-    publish::push(task, &head).await?;
 
     let files =
         tests.names().into_iter().chain(written.into_iter().map(|(path, _)| path)).collect();
-    Ok(Outcome::Specified { head, spec: Spec { output, files, red_run } })
+    let outcome = Outcome::Specified { head: head.clone(), spec: Spec { output, files, red_run } };
+    publish::push(task, &head, outcome).await
 }
 
 /// The files in `tree` that spec wrote, now or earlier. The branch may hold an implementation too.

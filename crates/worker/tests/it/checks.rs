@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 use lightsout_core::output::{Axis, Dispute, DisputeKind, Finding, FindingKind};
-use lightsout_core::protocol::{FailedJob, FailureKind, Feedback, PushRequest, Stage};
+use lightsout_core::protocol::{FailedJob, FailureKind, Feedback, Outcome, PushRequest, Stage};
 use lightsout_testkit::model::Reply;
 
 use crate::scene::{BUILD_FEATURE, PLAN, Scene, built, disputed, statuses};
@@ -28,7 +28,11 @@ async fn red_tests_turn_green_and_the_branch_gets_code_and_plan() {
     assert_eq!(changed, [("greet.sh", 1), ("tests/shout_test.sh", 1)]);
     assert_eq!(
         scene.orchestrator.record().grants,
-        [PushRequest { old_head, new_head: build.head }]
+        [PushRequest {
+            old_head,
+            new_head: build.head.clone(),
+            outcome: Box::new(Outcome::Implemented(build))
+        }]
     );
     assert_eq!(scene.origin.sh("git show factory/LO-1:intent/LO-1/plan.md"), PLAN);
     assert_snapshot!(scene.origin.sh("git log --format='%an: %B' HEAD..factory/LO-1"), @r"

@@ -140,6 +140,8 @@ impl Scene {
             files: self.files.clone(),
             duty,
             models: role.models().map(|name| (name.to_owned(), self.model(name))).collect(),
+            resources: lightsout_core::Limits::default().resources,
+            checkpoints: 0,
             budget: role.max_budget,
             role,
             checkout: Checkout { remote: self.remote.clone(), ..self.origin.checkout() },
