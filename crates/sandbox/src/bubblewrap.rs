@@ -10,14 +10,24 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 
 use crate::environment::{self, CA_BUNDLE, HOSTNAME, USER_ID};
 use crate::host::Entry;
+use crate::limits::{METERED, SHARED_MEMORY};
 use crate::scratch::Scratch;
 use crate::{Host, Mount, SandboxError, Spec, WORKSPACE};
 
 const SERVER: &str = "/run/lightsout/server";
+/// Short of memory, the kernel then takes a command before the worker or anyone else's process.
+/// It is set out here because `/proc` is read-only inside.
+const EXPENDABLY: &str = r#"echo 1000 2>/dev/null >/proc/self/oom_score_adj; exec "$@""#;
+/// For each folder that only stands in for one of the host's.
+const MAX_STAND_IN_BYTES: u64 = 16 << 20;
+/// Names the keys in the user's kernel keyrings, which no namespace hides.
+const KEY_LIST: &str = "/proc/keys";
 const LOG: &str = "stderr";
 const MAX_COMPLAINT_BYTES: u64 = 2048;
 /// Generous, because unmounting an overlay flushes the whole file system beneath it.
@@ -43,6 +53,10 @@ impl Bubblewrap {
         // `--die-with-parent` follows the thread that spawned, so that thread stays to the end.
         let (report, running) = mpsc::channel();
         thread::Builder::new().name("bubblewrap".into()).spawn(move || {
+            if geteuid().is_root() {
+                // Root without the right to mount is in a container, whose devices are its own.
+                protect_devices().ok();
+            }
             let spawned = command.spawn();
             drop(command);
             match spawned {
@@ -55,6 +69,10 @@ impl Bubblewrap {
         })?;
         let pid = running.recv().map_err(io::Error::other)??;
         Ok(Self { pid, running: Some(Mutex::new(running)), scratch })
+    }
+
+    pub(crate) fn scratch(&self) -> &Path {
+        self.scratch.path()
     }
 
     /// What bubblewrap or the tool server wrote to stderr, if anything.
@@ -96,20 +114,35 @@ impl Drop for Bubblewrap {
     }
 }
 
+/// A sandbox shares the host's `/dev/null` and the like, and their owner needs no capability to
+/// change their mode. Bubblewrap cannot mount a working device read-only, but it keeps the flag if
+/// it finds it. So this thread moves to mounts of its own, where `/dev` has that flag.
+fn protect_devices() -> nix::Result<()> {
+    let change = |path, flags| mount(None::<&str>, path, None::<&str>, flags, None::<&str>);
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    let inert = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
+    // With `MS_BIND` only this one mount changes, and no flag spreads to another namespace.
+    change("/dev", MsFlags::MS_REMOUNT | MsFlags::MS_BIND | inert)
+}
+
 fn command_line(host: &Host, spec: &Spec<'_>, scratch: &Path) -> io::Result<Command> {
-    let mut bwrap = Command::new(&host.bubblewrap);
+    let mut bwrap = Command::new("/bin/sh");
+    bwrap.args(["-c", EXPENDABLY, "sh"]).arg(&host.bubblewrap);
     bwrap.args(["--unshare-all", "--unshare-user", "--uid", USER_ID, "--gid", USER_ID]);
     bwrap.args(["--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"]);
     bwrap.args(["--hostname", HOSTNAME]);
-    if host.can_disable_userns {
+    if host.is_recent {
         bwrap.arg("--disable-userns");
     }
     // Root may write to /proc/sys without any capability, and `core_pattern` there is a way out.
     bwrap.args(["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]);
+    // Files outlive their writer, so they get only half: the rest lets a command remove them.
+    mount_tmpfs(&mut bwrap, host, SHARED_MEMORY.as_ref(), spec.limits.memory_bytes.div_ceil(2));
+    bwrap.args(["--remount-ro", "/dev"]);
 
     let tmp = scratch.join("tmp");
     fs::create_dir(&tmp)?;
-    bwrap.arg("--bind").arg(tmp).arg("/tmp").args(["--symlink", "/tmp", "/var/tmp"]);
+    bwrap.arg("--bind").arg(&tmp).arg("/tmp").args(["--symlink", "/tmp", "/var/tmp"]);
 
     mount_host_files(&mut bwrap, host, scratch)?;
     for (inside, mount) in &spec.mounts {
@@ -120,21 +153,40 @@ fn command_line(host: &Host, spec: &Spec<'_>, scratch: &Path) -> io::Result<Comm
         };
         bwrap.arg(inside);
     }
+    let written = spec.mounts.iter().filter_map(|(_, mount)| match *mount {
+        Mount::Writable(path) => Some(path),
+        Mount::View(view) => Some(view.files()),
+        Mount::ReadOnly(_) => None,
+    });
+    for (number, folder) in written.chain([tmp.as_path()]).enumerate() {
+        bwrap.arg("--ro-bind").arg(folder).arg(format!("{METERED}/{number}"));
+    }
     bwrap.args(["--remount-ro", "/", "--chdir", WORKSPACE, "--", SERVER]).args(&host.server.args);
     Ok(bwrap)
+}
+
+fn mount_tmpfs<'a>(bwrap: &'a mut Command, host: &Host, at: &Path, bytes: u64) -> &'a mut Command {
+    if host.is_recent {
+        // Zero would mean no bound, and bubblewrap refuses more than half of the address space.
+        bwrap.arg("--size").arg(bytes.clamp(1, isize::MAX as u64).to_string());
+    }
+    bwrap.arg("--tmpfs").arg(at)
 }
 
 fn mount_host_files(bwrap: &mut Command, host: &Host, scratch: &Path) -> io::Result<()> {
     let empty = scratch.join("empty");
     fs::write(&empty, "")?;
+    if Path::new(KEY_LIST).exists() {
+        bwrap.arg("--ro-bind").arg(&empty).arg(KEY_LIST);
+    }
     for root in &host.toolchains.roots {
-        bwrap.arg("--tmpfs").arg(root);
+        mount_tmpfs(bwrap, host, root, MAX_STAND_IN_BYTES);
     }
     for (path, entry) in host.exposure.entries() {
         match entry {
             Entry::Shown => bwrap.arg("--ro-bind-try").arg(path).arg(path),
             Entry::Link(target) => bwrap.arg("--symlink").arg(target).arg(path),
-            Entry::Masked if path.is_dir() => bwrap.arg("--tmpfs").arg(path),
+            Entry::Masked if path.is_dir() => mount_tmpfs(bwrap, host, path, MAX_STAND_IN_BYTES),
             Entry::Masked if path.exists() => bwrap.arg("--ro-bind").arg(&empty).arg(path),
             Entry::Masked => continue,
         };

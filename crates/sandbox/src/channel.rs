@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpListener, UnixStream};
 
+use crate::Limits;
 use crate::command::{Command, MAX_KEEP_BYTES};
 
 /// Leaves room for the longest output when JSON spends six bytes on each of its own.
@@ -26,6 +27,8 @@ const MAX_ANSWER_BYTES: usize = 8 * MAX_KEEP_BYTES;
 /// Sent as one line of JSON, `[request, payload length]`, followed by the payload.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
+    /// Comes first, and once.
+    Limit(Limits),
     /// Answered with a socket that listens on the sandbox's loopback. The others get an [`Answer`].
     Listen(SocketAddr),
     Run(Shell, Command),

@@ -19,6 +19,6 @@ pub enum SandboxError {
     Unanswered(Duration),
     #[error("the sandbox could not carry out a request: {0}")]
     Failed(String),
-    #[error("cannot set up or clear away the sandbox: {0}")]
+    #[error("cannot use the sandbox's files: {0}")]
     Io(#[from] io::Error),
 }

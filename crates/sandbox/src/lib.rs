@@ -7,9 +7,11 @@
 mod bubblewrap;
 mod channel;
 mod command;
+mod disk;
 mod environment;
 mod error;
 mod host;
+mod limits;
 mod proxy;
 mod sandbox;
 mod scratch;
@@ -17,13 +19,17 @@ mod server;
 mod view;
 
 pub use command::{Command, Exit, Output};
+pub use disk::{free_bytes, require_room};
 pub use error::SandboxError;
 pub use host::{Host, ServerCommand, Variables};
+pub use limits::Limits;
+#[cfg(fuzzing)]
+pub use proxy::fuzzing;
 pub use proxy::{Egress, HostRule, InvalidHostRule};
 pub use sandbox::{Mount, Sandbox, Spec};
 pub use scratch::remove_tree;
 pub use server::serve;
-pub use view::{Change, ChangeKind, View};
+pub use view::{Change, ChangeKind, Content, View};
 
 /// Where commands start, inside the sandbox.
 pub const WORKSPACE: &str = "/workspace";

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::bubblewrap::Bubblewrap;
 use crate::channel::{Answer, Channel, Request, Shell};
 use crate::proxy::{self, Egress, Proxy};
-use crate::{Command, Host, Output, SandboxError, View, environment};
+use crate::{Command, Host, Limits, Output, SandboxError, View, disk, environment};
 
 /// How long the tool server may take, on top of a command's own timeout.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,6 +33,7 @@ pub struct Spec<'a> {
     /// Put before the host's toolchains on `PATH`.
     pub path_prefix: Vec<String>,
     pub egress: Egress,
+    pub limits: Limits,
 }
 
 /// Dropping a sandbox kills everything inside it.
@@ -53,6 +54,7 @@ impl Sandbox {
             shell: Shell { program: host.shell.clone(), env: environment::variables(host, &spec) },
             proxy: Proxy::new(spec.egress.clone()),
         };
+        sandbox.ask::<()>(&Request::Limit(spec.limits), &[], ANSWER_TIMEOUT).await?;
         for entrance in proxy::entrances(&spec.egress) {
             let listening = sandbox.channel.listen(entrance.address);
             let listener = sandbox.within(ANSWER_TIMEOUT, listening).await?;
@@ -111,12 +113,17 @@ impl Sandbox {
         self.within(limit, answering).await?.map_err(SandboxError::Failed)
     }
 
+    /// Nothing that was done on a full disk can be trusted, whatever it reports.
     async fn within<T>(
         &self,
         limit: Duration,
         exchange: impl Future<Output = io::Result<T>>,
     ) -> Result<T, SandboxError> {
-        let outcome = tokio::time::timeout(limit, exchange).await;
+        let outcome = tokio::select! {
+            outcome = tokio::time::timeout(limit, exchange) => outcome,
+            full = disk::filled(self.bubblewrap.scratch()) => return Err(full.into()),
+        };
+        disk::require_room(self.bubblewrap.scratch())?;
         outcome.map_err(|_| SandboxError::Unanswered(limit))?.map_err(|error| {
             SandboxError::Broken(self.bubblewrap.complaint().unwrap_or_else(|| error.to_string()))
         })

@@ -4,6 +4,10 @@ use std::io::{self, ErrorKind};
 
 use lightsout_core::protocol::{Failure, FailureKind, Stage};
 
+/// How the C library and git say it.
+const FULL_DISK_SIGNS: [&str; 3] =
+    ["no space left on device", "disk quota exceeded", "out of diskspace"];
+
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -26,9 +30,23 @@ impl Fault {
         Self::new(FailureKind::Setup, message)
     }
 
+    /// A full disk breaks whatever is running, and is then nobody's failure. Only the wording tells,
+    /// because the task's own files are gone by now and have made room.
     pub(crate) fn at(self, stage: Stage) -> Failure {
-        Failure { stage, kind: self.kind, message: self.message }
+        let Self { kind, message } = self;
+        if matches!(kind, FailureKind::Work | FailureKind::Setup) && tells_of_full_disk(&message) {
+            let message = format!(
+                "the worker's disk is full; free some space under LIGHTSOUT_HOME ({message})"
+            );
+            return Failure { stage, kind: FailureKind::Outage, message };
+        }
+        Failure { stage, kind, message }
     }
+}
+
+pub(crate) fn tells_of_full_disk(text: &str) -> bool {
+    let text = text.to_lowercase();
+    FULL_DISK_SIGNS.iter().any(|sign| text.contains(sign))
 }
 
 impl From<Failure> for Fault {
@@ -41,9 +59,6 @@ impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         let cause = format!("cannot use the worker's cache or scratch folder: {error}");
         match error.kind() {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-                Self::setup(format!("{cause}; free some space there"))
-            }
             ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
                 Self::setup(format!("{cause}; let this user write there"))
             }

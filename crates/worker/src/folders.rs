@@ -13,6 +13,13 @@ use sha2::{Digest, Sha256};
 
 /// In each cache entry. Users hold a shared lock on it, and its time says when the last one came.
 const IN_USE: &str = "in-use";
+/// In each shelf.
+const LOCK: &str = ".lock";
+const DRAFT: &str = ".draft";
+const BIN: &str = ".bin";
+
+/// An entry that no task has used for this long is removed.
+const RETENTION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
 /// A private folder that is removed on drop.
@@ -104,19 +111,42 @@ impl Shelf {
     }
 
     pub(crate) async fn take_turn(&self) -> io::Result<Turn<'_>> {
-        let lock = File::create(self.path.join(".lock"))?;
         // Polled, because a thread blocked on the lock would outlive a stopped task.
-        while !is_locked(lock.try_lock())? {
-            tokio::time::sleep(LOCK_POLL).await;
+        loop {
+            match self.try_turn()? {
+                Some(turn) => return Ok(turn),
+                None => tokio::time::sleep(LOCK_POLL).await,
+            }
         }
-        Ok(Turn { shelf: self, _lock: lock })
+    }
+
+    fn try_turn(&self) -> io::Result<Option<Turn<'_>>> {
+        let lock = File::create(self.path.join(LOCK))?;
+        Ok(is_locked(lock.try_lock())?.then_some(Turn { shelf: self, _lock: lock }))
+    }
+
+    /// Leaves the shelf to whoever is working on it.
+    fn tidy(&self) -> io::Result<()> {
+        let Some(turn) = self.try_turn()? else { return Ok(()) };
+        [DRAFT, BIN].iter().try_for_each(|name| remove_tree(&self.path.join(name)))?;
+        turn.evict()
+    }
+}
+
+/// Clears every repository's shelves of unused entries, and of what killed workers left half made.
+/// The empty shelves stay, because a worker may be waiting for their locks.
+pub(crate) fn tidy_cache(cache_dir: &Path) {
+    let children = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    for shelf in children(cache_dir).flat_map(|repository| children(&repository.path())) {
+        // Another repository's trouble must not fail this task, and the next will try again.
+        let _ = Shelf { path: shelf.path(), keep: usize::MAX }.tidy();
     }
 }
 
 impl Turn<'_> {
     /// An empty folder in which to build an entry.
     pub(crate) fn draft(&self) -> io::Result<Scratch> {
-        Scratch::new(&self.shelf.path.join(".draft"))
+        Scratch::new(&self.shelf.path.join(DRAFT))
     }
 
     /// Makes the draft an entry in one step, so that nobody ever finds half of one.
@@ -140,9 +170,10 @@ impl Turn<'_> {
             }
         }
         entries.sort_by_key(|(last_used, ..)| std::cmp::Reverse(*last_used));
-        for (_, path, in_use) in entries.into_iter().skip(self.shelf.keep) {
-            if is_locked(in_use.try_lock())? {
-                let bin = Scratch::new(&self.shelf.path.join(".bin"))?;
+        for (rank, (last_used, path, in_use)) in entries.into_iter().enumerate() {
+            let is_stale = last_used.elapsed().is_ok_and(|unused| unused > RETENTION);
+            if (is_stale || rank >= self.shelf.keep) && is_locked(in_use.try_lock())? {
+                let bin = Scratch::new(&self.shelf.path.join(BIN))?;
                 fs::rename(path, bin.path().join("entry"))?;
             }
         }
@@ -177,5 +208,28 @@ mod tests {
 
         let kept = ["oldest", "old", "recent", "newest"].map(|key| shelf.find(key).unwrap());
         assert_eq!(kept.map(|entry| entry.is_some()), [true, false, true, true]);
+    }
+
+    #[tokio::test]
+    async fn tidying_takes_what_is_stale_or_abandoned_and_nothing_that_a_worker_has() {
+        let cache = tempfile::tempdir().unwrap();
+        let shelf = Shelf::new(&cache.path().join("repository/snapshots"), 9).unwrap();
+        let turn = shelf.take_turn().await.unwrap();
+        let keys = ["recent", "stale", "busy"];
+        let entries = keys.map(|key| turn.seal(&turn.draft().unwrap(), key).unwrap());
+        for (entry, days) in entries.iter().zip([29, 31, 31]) {
+            let last_used = SystemTime::now() - Duration::from_secs(days * 24 * 60 * 60);
+            entry._in_use.set_modified(last_used).unwrap();
+        }
+        entries[..2].iter().for_each(|entry| entry._in_use.unlock().unwrap());
+        let draft = turn.draft().unwrap();
+
+        tidy_cache(cache.path());
+        assert!(draft.path().exists());
+
+        turn._lock.unlock().unwrap();
+        tidy_cache(cache.path());
+        assert!(!draft.path().exists());
+        assert_eq!(keys.map(|key| shelf.find(key).unwrap().is_some()), [true, false, true]);
     }
 }

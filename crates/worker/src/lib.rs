@@ -38,6 +38,8 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::api::Api;
 use crate::fault::Fault;
+#[cfg(fuzzing)]
+pub use crate::git::fuzzing;
 use crate::journal::Journal;
 
 /// How long the worker keeps trying to claim its task, and to report once its time is up.

@@ -1,18 +1,22 @@
 //! A sandbox laid out for this task's repository, and the commands that run in it.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use lightsout_agent::{BrokenWorkbench, FileReply, FileRequest, Observer, ShellOutput, Workbench};
 use lightsout_core::CommitSha;
-use lightsout_core::protocol::Activity;
+use lightsout_core::protocol::{Activity, Resources};
 use lightsout_sandbox::{
-    Command, Egress, Exit, HOME, HostRule, Mount, Output, Sandbox, SandboxError, Spec, WORKSPACE,
+    Command, Egress, Exit, HOME, HostRule, Limits, Mount, Output, Sandbox, SandboxError, Spec,
+    WORKSPACE, free_bytes,
 };
+use rustix::io::Errno;
+use rustix::process::Signal;
 
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, tells_of_full_disk};
 use crate::git::HISTORY_MOUNT;
 use crate::journal::Journal;
 use crate::task::Task;
@@ -23,6 +27,8 @@ pub(crate) const COMMAND_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 /// How much of such a command's output is kept.
 const MAX_OUTPUT_BYTES: usize = 8 * 1024;
 const MAX_LISTING_BYTES: usize = 1024 * 1024;
+/// With more than this free, a command that complains of a full disk means some other one.
+const SHORT_OF_DISK_BYTES: u64 = 1 << 30;
 
 /// Where the agent finds its inputs as files.
 pub(crate) const INPUTS_MOUNT: &str = "/lightsout/inputs";
@@ -46,6 +52,7 @@ pub(crate) enum Reach {
 
 pub(crate) struct Shell {
     sandbox: Sandbox,
+    scratch: PathBuf,
     journal: Journal,
     by_hand: Mutex<BTreeSet<PathBuf>>,
 }
@@ -60,6 +67,11 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn passed(&self) -> bool {
         matches!(self.exit, Exit::Code(0))
+    }
+
+    /// Its time ran out, or it passed one of the sandbox's limits.
+    pub(crate) fn was_cut_off(&self) -> bool {
+        [Exit::TimedOut, Exit::Signal(Signal::KILL.as_raw())].contains(&self.exit)
     }
 
     /// The shell could not find the program, or could not start it.
@@ -87,6 +99,7 @@ impl Shell {
             Reach::Public => Egress { public: true, inherited: Vec::new(), listed },
             Reach::Only(inherited) => Egress { public: false, inherited, listed },
         };
+        let Resources { memory_bytes, processes, disk_bytes } = task.assignment.resources;
         let spec = Spec {
             mounts,
             scratch: layout.scratch,
@@ -94,9 +107,15 @@ impl Shell {
             env: vec![("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned())],
             path_prefix: vec![format!("{HOME}/.venv/bin"), format!("{HOME}/.local/bin")],
             egress,
+            limits: Limits { memory_bytes, processes, disk_bytes },
         };
         let sandbox = Sandbox::start(&task.host, spec).await?;
-        Ok(Self { sandbox, journal: task.journal.clone(), by_hand: Mutex::default() })
+        Ok(Self {
+            sandbox,
+            scratch: layout.scratch.to_owned(),
+            journal: task.journal.clone(),
+            by_hand: Mutex::default(),
+        })
     }
 
     /// Makes every tracked file match `commit`. Files that already do keep their times, so build
@@ -128,6 +147,11 @@ impl Shell {
     pub(crate) async fn run(&self, command: &str, timeout: Duration) -> Result<Run> {
         // The sandbox's own cut points at a file that will be gone, so ours is the tighter one.
         let Output { exit, text } = self.execute(command, timeout, 4 * MAX_OUTPUT_BYTES).await?;
+        // A program may have filled the disk and cleaned up so fast that the sandbox never saw it.
+        let is_short = free_bytes(&self.scratch).is_some_and(|free| free < SHORT_OF_DISK_BYTES);
+        if exit != Exit::Code(0) && is_short && tells_of_full_disk(&text) {
+            return Err(io::Error::from(Errno::NOSPC).into());
+        }
         let ending = match exit {
             Exit::Code(0) => String::new(),
             Exit::Code(code) => format!("[exit status {code}]"),

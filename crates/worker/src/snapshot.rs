@@ -1,13 +1,15 @@
 //! The merge base with its dependencies and caches, sealed before any branch code runs.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lightsout_core::protocol::Stage;
 use lightsout_core::settings::RepoConfig;
 use lightsout_sandbox::{Mount, remove_tree};
+use rustix::fs::syncfs;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -56,8 +58,9 @@ impl Snapshot {
             &task.repo.merge_base,
             &task.recipe,
             task.host.toolchain_fingerprint(),
-            // A check may have been red only for want of a host.
+            // A check may have been red only for want of a host, or of memory.
             &task.assignment.network.allow,
+            &task.assignment.resources,
         ));
         if let Some(entry) = shelf.find(&key)? {
             return Self::read(entry);
@@ -69,6 +72,8 @@ impl Snapshot {
         }
         let draft = turn.draft()?;
         build(task, draft.path()).await?;
+        // After a power cut, a name must not stand for files that never reached the disk.
+        syncfs(File::open(draft.path())?).map_err(io::Error::from)?;
         Self::read(turn.seal(&draft, &key)?)
     }
 

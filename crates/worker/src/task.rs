@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::Settings;
 use crate::api::Api;
 use crate::fault::{Fault, Result};
-use crate::folders::{Scratch, key_of};
+use crate::folders::{Scratch, key_of, tidy_cache};
 use crate::git::{Difference, Draft, Repository, local_folders};
 use crate::journal::Journal;
 use crate::recipe::Recipe;
@@ -48,6 +48,7 @@ impl<'a> Task<'a> {
         let checkout = &assignment.checkout;
         let scratch = Scratch::new(&settings.scratch_dir)?;
         let cache_dir = absolute(&settings.cache_dir)?;
+        tidy_cache(&cache_dir);
         let cache = cache_dir.join(key_of(&checkout.remote.url));
         let repo = Repository::open(checkout, &cache, scratch.child("git")?).await?;
         let recipe = Recipe::of(&repo.git, &repo.merge_base, &assignment.config).await?;

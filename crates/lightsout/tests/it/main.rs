@@ -4,6 +4,7 @@ mod bad_input;
 mod confinement;
 mod flows;
 mod gitea;
+mod limits;
 mod projects;
 mod repositories;
 mod serve;

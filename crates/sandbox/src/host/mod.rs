@@ -64,7 +64,8 @@ pub struct Host {
     pub(crate) ca_bundle: Option<PathBuf>,
     pub(crate) exposure: Exposure,
     pub(crate) toolchains: Toolchains,
-    pub(crate) can_disable_userns: bool,
+    /// Bubblewrap is 0.8 or later, so it can forbid user namespaces and bound a tmpfs.
+    pub(crate) is_recent: bool,
     overlays: bool,
 }
 
@@ -105,7 +106,7 @@ impl Host {
             ca_bundle: system::ca_bundle(variables),
             exposure,
             toolchains,
-            can_disable_userns: true,
+            is_recent: true,
             overlays: true,
         };
         probe::settle(host, scratch).await

@@ -5,9 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::scratch::Scratch;
-use crate::{Command, Egress, Exit, Host, Mount, Sandbox, SandboxError, Spec, View, WORKSPACE};
+use crate::{
+    Command, Egress, Exit, Host, Limits, Mount, Sandbox, SandboxError, Spec, View, WORKSPACE,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const LIMITS: Limits = Limits { memory_bytes: 1 << 30, processes: 64, disk_bytes: 1 << 30 };
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
 /// Gives up one feature after another until a sandbox works.
@@ -16,8 +19,8 @@ pub(super) async fn settle(mut host: Host, scratch: &Path) -> Result<Host, Sandb
     loop {
         let Err(error) = try_sandbox(&host, scratch).await else { return Ok(host) };
         let SandboxError::Broken(cause) = error else { return Err(error) };
-        if host.can_disable_userns && cause.contains("Unknown option --disable-userns") {
-            host.can_disable_userns = false;
+        if host.is_recent && cause.contains("Unknown option --disable-userns") {
+            host.is_recent = false;
         } else if host.overlays {
             host.overlays = false;
         } else {
@@ -40,6 +43,7 @@ async fn try_sandbox(host: &Host, scratch: &Path) -> Result<(), SandboxError> {
         env: Vec::new(),
         path_prefix: Vec::new(),
         egress: Egress::default(),
+        limits: LIMITS,
     };
     let sandbox = Sandbox::start(host, spec).await?;
     // An overlay mounts on a file system without extended attributes, but then cannot do this.

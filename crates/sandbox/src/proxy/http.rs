@@ -75,7 +75,7 @@ async fn answer(request: Request<Incoming>, gate: &Gate, tunnel: &Tunnel) -> Res
     })
 }
 
-fn destination(request: &Request<Incoming>) -> Option<Destination> {
+pub(super) fn destination<B>(request: &Request<B>) -> Option<Destination> {
     let uri = request.uri();
     let port = match uri.scheme_str() {
         None if request.method() == Method::CONNECT => uri.port_u16()?,

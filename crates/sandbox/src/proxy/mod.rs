@@ -4,6 +4,8 @@
 //! outside. So nothing else on the machine can use the proxy, and no relay runs inside.
 
 mod address;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod gate;
 mod http;
 mod rule;

@@ -3,8 +3,12 @@
 //! As process 1 it cannot be killed from inside, and its exit takes every other process with it.
 
 mod capture;
+mod census;
+mod meter;
 mod reaper;
+mod restrict;
 mod shell;
+mod watchdog;
 
 use std::io::{self, Write};
 use std::net::{Shutdown, TcpListener};
@@ -21,6 +25,7 @@ use serde::de::DeserializeOwned;
 
 use crate::channel::{self, Answer, Request};
 use reaper::Reaper;
+use watchdog::Watchdog;
 
 /// The main function of the tool server. Call it before opening any file.
 ///
@@ -48,11 +53,24 @@ fn accept_requests<Q: DeserializeOwned, A: Serialize>(
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     close_inherited_files()?;
 
-    let shared = Arc::new((Reaper::start()?, handler));
+    let Some(first) = channel::receive_fd(io::stdin().as_fd())? else { return Ok(()) };
+    let first = UnixStream::from(first);
+    let (Request::Limit(limits), _) = channel::read_request(&first)? else {
+        return Err(io::Error::other("the limits must come first"));
+    };
+    // Before any other thread starts, so that all of them inherit it.
+    restrict::apply(limits)?;
+    let shared = Arc::new((Reaper::start()?, Watchdog::start(limits)?, handler));
+    reply(&first, io::Result::Ok(()))?;
+    drop(first);
+
     while let Some(socket) = channel::receive_fd(io::stdin().as_fd())? {
         let shared = Arc::clone(&shared);
         // On any failure the socket closes, which is how the worker learns of it.
-        thread::Builder::new().spawn(move || answer(&socket.into(), &shared.0, &shared.1))?;
+        thread::Builder::new().spawn(move || {
+            let (reaper, watchdog, handler) = &*shared;
+            answer(&socket.into(), reaper, watchdog, handler)
+        })?;
     }
     Ok(())
 }
@@ -72,10 +90,12 @@ fn close_inherited_files() -> io::Result<()> {
 fn answer<Q: DeserializeOwned, A: Serialize>(
     socket: &UnixStream,
     reaper: &Reaper,
+    watchdog: &Watchdog,
     handler: &impl Fn(Q) -> A,
 ) -> io::Result<()> {
     let (request, payload) = channel::read_request(socket)?;
     match request {
+        Request::Limit(_) => Err(io::Error::other("the limits are set already")),
         Request::Listen(address) => {
             let listener = TcpListener::bind(address)
                 .inspect_err(|error| eprintln!("cannot listen on {address}: {error}"))?;
@@ -89,7 +109,7 @@ fn answer<Q: DeserializeOwned, A: Serialize>(
         Request::Run(shell, command) => {
             let (mut pipe, writer) = io::pipe()?;
             let started = shell::start(reaper, &shell, &command.line, writer);
-            reply(socket, shell::follow(started, &command, &pipe, socket))?;
+            reply(socket, shell::follow(started, watchdog, &command, &pipe, socket))?;
             // A background process would die of SIGPIPE, or block, if nobody read on.
             io::copy(&mut pipe, &mut io::sink()).map(drop)
         }

@@ -12,6 +12,7 @@ use rustix::process::{Signal, kill_process_group};
 
 use super::capture::Capture;
 use super::reaper::{Child, Reaper};
+use super::watchdog::Watchdog;
 use crate::channel::Shell;
 use crate::{Command, Exit, Output};
 
@@ -32,6 +33,7 @@ pub(super) fn start(
 
 pub(super) fn follow(
     started: io::Result<Child>,
+    watchdog: &Watchdog,
     command: &Command,
     pipe: &PipeReader,
     caller: &UnixStream,
@@ -40,6 +42,7 @@ pub(super) fn follow(
         Ok(child) => child,
         Err(error) => return blame_the_line(error),
     };
+    let watch = watchdog.watch(child.pid);
     let mut capture = Capture::new(command.keep_bytes);
     let exited = read_until_exit(&child, command, pipe, caller, &mut capture);
     if !matches!(exited, Ok(true)) {
@@ -52,7 +55,11 @@ pub(super) fn follow(
         Some(code) => Exit::Code(code),
         None => Exit::Signal(status.signal().unwrap_or_default()),
     };
-    Ok(Output { exit, text: capture.finish() })
+    let mut text = capture.finish();
+    for notice in watch.finish() {
+        text = format!("{}\n[{notice}]\n", text.trim_end());
+    }
+    Ok(Output { exit, text })
 }
 
 /// A line that the kernel will not pass on is a failed command, not a broken sandbox.

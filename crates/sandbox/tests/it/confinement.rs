@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 
 use lightsout_sandbox::Sandbox;
+use nix::libc;
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::{FdFlags, fcntl_setfd};
 
@@ -56,6 +57,35 @@ async fn commands_have_no_powers_and_write_only_to_their_own_folders() {
     assert_eq!(sh(&sandbox, writable).await, "/workspace\n/home/agent\n/tmp\n");
     insta::assert_snapshot!(sh(&sandbox, "grep -E 'CapEff|CapBnd|NoNew' /proc/self/status | xargs").await,
         @"CapEff: 0000000000000000 CapBnd: 0000000000000000 NoNewPrivs: 1");
+}
+
+#[tokio::test]
+async fn the_kernel_s_keyrings_are_out_of_reach() {
+    let machine = Machine::new();
+    let sandbox = machine.sandbox().await;
+
+    // Were they let through, these would fail for their empty arguments, with another error.
+    for call in [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_bpf] {
+        let line = format!("perl -e 'syscall({call}, 0, 0, 0, 0, 0); print $! + 0'");
+        assert_eq!(sh(&sandbox, &line).await, libc::ENOSYS.to_string(), "call {call}");
+    }
+    assert_eq!(sh(&sandbox, "test ! -e /proc/keys || cat /proc/keys").await, "");
+}
+
+#[tokio::test]
+async fn the_host_s_devices_work_but_cannot_be_changed() {
+    let machine = Machine::new();
+    let hosts_own = || rustix::fs::statvfs("/dev/null").unwrap().f_flag;
+    let before = hosts_own();
+    let sandbox = machine.sandbox().await;
+
+    // Only the owner can change a device, and not through a read-only mount.
+    let changeable = "for d in /dev/{null,zero,full,random,urandom,tty}; do \
+        test ! -O $d || grep -q \" $d ro,\" /proc/self/mountinfo || echo $d; done";
+
+    assert_eq!(sh(&sandbox, changeable).await, "");
+    assert_eq!(sh(&sandbox, "echo gone >/dev/null; head -c 3 /dev/zero").await, "\0\0\0");
+    assert_eq!(hosts_own(), before);
 }
 
 #[tokio::test]

@@ -8,14 +8,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lightsout_sandbox::{
-    Command, Egress, Exit, HOME, Host, Mount, Output, Sandbox, SandboxError, ServerCommand, Spec,
-    WORKSPACE, remove_tree,
+    Command, Egress, Exit, HOME, Host, Limits, Mount, Output, Sandbox, SandboxError, ServerCommand,
+    Spec, WORKSPACE, remove_tree,
 };
 
 pub(crate) struct Machine {
     root: PathBuf,
     variables: BTreeMap<&'static str, String>,
     pub(crate) hidden: Vec<PathBuf>,
+    pub(crate) limits: Limits,
     folders_made: Cell<u32>,
 }
 
@@ -26,7 +27,14 @@ impl Machine {
             fs::create_dir(root.join(folder)).unwrap();
         }
         let variables = [("HOME", root.join("home").display().to_string())].into();
-        Self { hidden: vec![root.join("state")], root, variables, folders_made: Cell::new(0) }
+        let limits = Limits { memory_bytes: 1 << 30, processes: 512, disk_bytes: 1 << 30 };
+        Self {
+            hidden: vec![root.join("state")],
+            root,
+            variables,
+            limits,
+            folders_made: Cell::new(0),
+        }
     }
 
     pub(crate) fn path(&self, path: &str) -> PathBuf {
@@ -93,6 +101,7 @@ impl Machine {
             env: vec![("MACHINE".into(), self.root.display().to_string())],
             path_prefix: vec![format!("{WORKSPACE}/bin")],
             egress,
+            limits: self.limits,
         };
         Sandbox::start(host, spec).await.unwrap()
     }

@@ -3,6 +3,7 @@
 mod commands;
 mod confinement;
 mod host;
+mod limits;
 mod machine;
 mod network;
 mod views;

@@ -86,13 +86,7 @@ impl Git {
     pub(crate) async fn differences(&self, old: &str, new: &str) -> Result<Vec<Difference>> {
         let args = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new];
         let raw = self.call(&args).bytes().await?;
-        let difference = |[summary, path]: &[&[u8]; 2]| {
-            let summary = String::from_utf8_lossy(summary);
-            let words: Vec<_> = summary.trim_start_matches(':').split(' ').collect();
-            let side = |index: usize| Entry::parse(words.get(index)?, words.get(index + 2)?);
-            Difference { path: path_from(path), old: side(0), new: side(1) }
-        };
-        Ok(fields(&raw).collect::<Vec<_>>().as_chunks().0.iter().map(difference).collect())
+        Ok(differences_in(&raw))
     }
 
     fn compare(&self, options: &[&str], old: &str, new: &str, except: &str) -> Call {
@@ -108,15 +102,7 @@ impl Git {
         except: &str,
     ) -> Result<Vec<FileChange>> {
         let counts = self.compare(&["--numstat", "-z"], old, new, except).bytes().await?;
-        let change = |field| {
-            let field = String::from_utf8_lossy(field);
-            let mut parts = field.splitn(3, '\t');
-            // A binary file has dashes for counts.
-            let mut count = || parts.next().and_then(|it| it.parse().ok()).unwrap_or_default();
-            let (lines_added, lines_removed) = (count(), count());
-            FileChange { path: parts.collect(), lines_added, lines_removed }
-        };
-        Ok(fields(&counts).map(change).collect())
+        Ok(line_counts_in(&counts))
     }
 
     /// The start of the patch, without the folder `except`.
@@ -144,6 +130,28 @@ impl Git {
         let is_error = |line: &&str| !line.starts_with('+') && !line.ends_with("conflict marker");
         Ok(String::from_utf8_lossy(&report).lines().filter(is_error).map(str::to_owned).collect())
     }
+}
+
+pub(super) fn differences_in(raw: &[u8]) -> Vec<Difference> {
+    let difference = |[summary, path]: &[&[u8]; 2]| {
+        let summary = String::from_utf8_lossy(summary);
+        let words: Vec<_> = summary.trim_start_matches(':').split(' ').collect();
+        let side = |index: usize| Entry::parse(words.get(index)?, words.get(index + 2)?);
+        Difference { path: path_from(path), old: side(0), new: side(1) }
+    };
+    fields(raw).collect::<Vec<_>>().as_chunks().0.iter().map(difference).collect()
+}
+
+pub(super) fn line_counts_in(counts: &[u8]) -> Vec<FileChange> {
+    let change = |field| {
+        let field = String::from_utf8_lossy(field);
+        let mut parts = field.splitn(3, '\t');
+        // A binary file has dashes for counts.
+        let mut count = || parts.next().and_then(|it| it.parse().ok()).unwrap_or_default();
+        let (lines_added, lines_removed) = (count(), count());
+        FileChange { path: parts.collect(), lines_added, lines_removed }
+    };
+    fields(counts).map(change).collect()
 }
 
 pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -35,7 +35,7 @@ impl Conflicts {
     }
 
     /// Reads `merge-tree`'s messages. Each is a count, that many paths, a kind and a text.
-    fn parse(messages: &[u8]) -> Self {
+    pub(super) fn parse(messages: &[u8]) -> Self {
         let (mut conflicts, mut fields) = (Self::default(), fields(messages));
         let text =
             |field: Option<&[u8]>| String::from_utf8_lossy(field.unwrap_or(b"")).into_owned();

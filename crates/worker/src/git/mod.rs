@@ -2,6 +2,8 @@
 //! a sandbox could write.
 
 mod diff;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod links;
 mod merge;
 mod program;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use lightsout_core::CommitSha;
+use lightsout_sandbox::require_room;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
@@ -86,7 +87,7 @@ impl Git {
             .args(CONFIG.iter().flat_map(|setting| ["-c", setting]))
             .args(args)
             .kill_on_drop(true);
-        Call { command, name: args[0].to_owned(), input: Vec::new() }
+        Call { command, dir: self.dir.clone(), name: args[0].to_owned(), input: Vec::new() }
     }
 }
 
@@ -96,6 +97,7 @@ pub(super) fn object_format(commit: &CommitSha) -> &'static str {
 
 pub(super) struct Call {
     command: Command,
+    dir: PathBuf,
     name: String,
     input: Vec<u8>,
 }
@@ -151,6 +153,10 @@ impl Call {
         let ((), stdout, stderr) = tokio::join!(feed, read_up_to(stdout, max_bytes), complaints);
         let (stdout, stderr) = (stdout?, String::from_utf8_lossy(&stderr?).trim().to_owned());
         let succeeded = child.wait().await?.success() || stdout.len() as u64 == max_bytes;
+        if !succeeded {
+            // Git does not always say that this was why.
+            require_room(&self.dir)?;
+        }
         Ok(Finished { succeeded, stdout, stderr })
     }
 

@@ -73,17 +73,30 @@ async fn update_mirror(checkout: &Checkout, cache: &Path) -> Result<Held> {
     };
 
     let git = Git::at(mirror.path());
+    clear_litter(&git.dir)?;
     let tip = git.call(&["for-each-ref", "--format=%(objectname)"]).line().await?;
     if tip != checkout.base.as_str() {
-        // It is our turn, so these can only be left from a git that was killed.
-        for lock in ["refs/heads/fetched.lock", "shallow.lock"] {
-            absent_is_fine(fs::remove_file(git.dir.join(lock)))?;
-        }
         git.fetch(&checkout.remote, &checkout.base).await?;
         // Merges small packs and drops no object, so tasks that are reading the mirror are safe.
         git.call(&["repack", "-d", "-q", "-n", "--geometric=2"]).bytes().await?;
     }
     Ok(mirror)
+}
+
+/// Only for the worker whose turn it is, since then all this is from a git that was killed or ran
+/// out of space: locks that would refuse every fetch, and packs that would never be merged or used.
+fn clear_litter(mirror: &Path) -> io::Result<()> {
+    for folder in ["", "refs/heads", "objects/pack"] {
+        for entry in fs::read_dir(mirror.join(folder))? {
+            let path = entry?.path();
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_temporary = ["tmp_", ".tmp-"].iter().any(|start| name.starts_with(start));
+            if is_temporary || [".lock", ".keep"].iter().any(|end| name.ends_with(end)) {
+                absent_is_fine(fs::remove_file(&path))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Lets `borrower` read the history of `lender`, whose objects it will find at `objects`.

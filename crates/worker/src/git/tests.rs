@@ -232,3 +232,24 @@ async fn workers_that_start_together_share_one_mirror() {
     let (one, other) = tokio::join!(machine.open(&checkout), machine.open(&checkout));
     assert_eq!(one.unwrap().history(), other.unwrap().history());
 }
+
+#[tokio::test]
+async fn a_mirror_outlives_killed_fetches_and_keeps_few_packs() {
+    let machine = Machine::new("sha1");
+    let packs = machine.open(&machine.origin.checkout()).await.unwrap().history().join("pack");
+    let names = || std::fs::read_dir(&packs).unwrap().map(|it| it.unwrap().path());
+
+    for number in 0..16 {
+        let keeps = names().map(|pack| pack.with_extension("keep")).collect::<Vec<_>>();
+        let litter = ["tmp_pack_a", "../../refs/heads/fetched.lock", "../../shallow.lock"];
+        for path in litter.map(|name| packs.join(name)).into_iter().chain(keeps) {
+            std::fs::write(path, "").unwrap();
+        }
+        machine.origin.commit(&[("a.txt", &format!("{number}\n"))]);
+        machine.open(&machine.origin.checkout()).await.unwrap();
+    }
+
+    assert!(names().filter(|path| path.extension().is_none_or(|it| it == "pack")).count() <= 5);
+    assert!(!packs.join("tmp_pack_a").exists());
+    machine.write("b.txt", "new\n").await.unwrap();
+}

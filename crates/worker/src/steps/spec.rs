@@ -129,8 +129,8 @@ async fn run_on_base(
     }
     bench.close().await?;
     Ok(match run.exit {
-        Exit::TimedOut => Err(NotRed::TimedOut(run.output)),
-        _ if run.passed() => Err(NotRed::Green(run.output)),
+        _ if run.was_cut_off() => Err(NotRed::TimedOut(run.output)),
+        Exit::Code(0) => Err(NotRed::Green(run.output)),
         _ if run.never_started() => Err(NotRed::NeverStarted(run.output)),
         _ => Ok(Check {
             name: ACCEPTANCE.to_owned(),
