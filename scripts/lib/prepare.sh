@@ -14,6 +14,7 @@ packages_of() {
     case $1 in
         bwrap) echo bubblewrap:bubblewrap ;;
         cc) echo gcc libc6-dev:gcc ;;
+        c++) echo g++:gcc-c++ ;;
         npm) echo nodejs npm:nodejs npm ;;
         python3) echo python3 python3-pip python3-venv:python3 python3-pip ;;
         shellcheck) echo shellcheck:ShellCheck ;;

@@ -12,4 +12,6 @@ mod surroundings;
 mod wire;
 pub mod wording;
 
+#[cfg(fuzzing)]
+pub use hub::fuzzing;
 pub use surroundings::{ListedRepo, Surroundings};

@@ -1,11 +1,16 @@
 //! Secrets in the settings, which say where to find one and never hold it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use lightsout_core::Secret;
 use serde::{Deserialize, Deserializer, de};
+
+/// Many times the size of a private key.
+const MAX_SECRET_BYTES: usize = 64 * 1024;
 
 /// The process's environment, or a stand-in for it.
 pub type Env = BTreeMap<String, String>;
@@ -37,26 +42,46 @@ impl SecretSource {
             Self::Env(name) => {
                 env.get(name).cloned().ok_or(format!("the variable {name} is not set"))?
             }
-            Self::File(path) => std::fs::read_to_string(path)
+            Self::File(path) => File::open(path)
+                .and_then(read_bounded)
                 .map_err(|error| format!("cannot read {}: {error}", path.display()))?,
             Self::Command(line) => {
-                let output = Command::new("sh")
-                    .args(["-c", line])
-                    .stdin(Stdio::null())
-                    .stderr(Stdio::inherit())
-                    .output();
-                match output {
-                    Ok(output) if output.status.success() => {
-                        String::from_utf8_lossy(&output.stdout).into_owned()
-                    }
-                    Ok(output) => return Err(format!("its command ended with {}", output.status)),
-                    Err(error) => return Err(format!("cannot run its command: {error}")),
+                let cannot = |error| format!("cannot run its command: {error}");
+                let mut sh = Command::new("sh");
+                sh.args(["-c", line]).stdin(Stdio::null()).stdout(Stdio::piped());
+                let mut child = sh.spawn().map_err(cannot)?;
+                let text = read_bounded(child.stdout.take().expect("it is piped"));
+                match (child.wait().map_err(cannot)?, text.map_err(cannot)?) {
+                    (status, text) if status.success() => text,
+                    (status, _) => return Err(format!("its command ended with {status}")),
                 }
             }
         };
         match text.trim_start_matches('\u{feff}').trim() {
             "" => Err("it is empty".to_owned()),
             secret => Ok(Secret::new(secret)),
+        }
+    }
+}
+
+fn read_bounded(source: impl Read) -> io::Result<String> {
+    let text = io::read_to_string(source.take(MAX_SECRET_BYTES as u64 + 1))?;
+    if text.len() > MAX_SECRET_BYTES {
+        let limit = MAX_SECRET_BYTES >> 10;
+        return Err(io::Error::other(format!("a secret may hold {limit} KiB, and this is longer")));
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_secret_is_refused() {
+        for source in [SecretSource::File("/dev/zero".into()), SecretSource::Command("yes".into())]
+        {
+            assert!(source.read(&Env::new()).unwrap_err().contains("may hold 64 KiB"));
         }
     }
 }

@@ -50,7 +50,7 @@ fn describe(error: &ValidationError<'_>) -> String {
 ///
 /// Only the last object counts, even if it is broken. An earlier one may be a quotation, and an
 /// inner one is a fragment: neither may pass for the answer.
-fn closing_json(text: &str) -> Result<Value, String> {
+pub(crate) fn closing_json(text: &str) -> Result<Value, String> {
     let mut last = Err(wording::NO_JSON.to_owned());
     let mut rest = text;
     while let Some(start) = object_start(rest) {

@@ -24,4 +24,6 @@ pub use agent::{Agent, Setup};
 pub use error::AgentError;
 pub use files::{FileReply, FileRequest, run_file_tool};
 pub use image::Image;
+#[cfg(fuzzing)]
+pub use provider::fuzzing;
 pub use workbench::{BrokenWorkbench, Observer, ShellOutput, Workbench};

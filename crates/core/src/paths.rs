@@ -101,6 +101,9 @@ fn covers(patterns: &GlobSet, path: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn rules(writable: &[&str], protected: &[&str]) -> PathRules {
@@ -132,5 +135,43 @@ mod tests {
         let rules = PathRules::new(&[PathPattern::literal(page)], &[]).unwrap();
         assert_eq!(rules.check(page), Ok(()));
         assert!(rules.check("app/i/a.test.ts").is_err());
+    }
+
+    /// Few names, so that paths often meet, and with all that means something in a glob.
+    fn path() -> impl Strategy<Value = String> {
+        let name = prop_oneof![3 => "[abA]", 1 => r"[ab*?\[\]{},!^\\ \né-]{1,4}", 1 => r"\.a|\*\*"];
+        prop::collection::vec(name, 1..4).prop_map(|names| names.join("/"))
+    }
+
+    fn is_under(path: &str, folder: &str) -> bool {
+        format!("{path}/").starts_with(&format!("{folder}/"))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 500, failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn literal_rules_cover_their_own_paths_and_no_others(
+            writable in path(), protected in path(), other in path(),
+        ) {
+            let literal = |path| [PathPattern::literal(path)];
+            let rules = PathRules::new(&literal(&writable), &literal(&protected)).unwrap();
+            let within = |folder| format!("{folder}/{other}");
+            for path in [within(&writable), within(&protected), format!("{writable}{other}"), other.clone()] {
+                let is_protected = is_under(&path.to_ascii_lowercase(), &protected.to_ascii_lowercase());
+                let is_allowed = is_under(&path, &writable) && !is_protected;
+                prop_assert_eq!(rules.check(&path).is_ok(), is_allowed, "{:?}", path);
+            }
+        }
+
+        #[test]
+        fn no_name_or_depth_escapes_a_wildcard(before in path(), after in path()) {
+            let rules = rules(&["**"], &["**/CLAUDE.md", "intent/**", "*.lock"]);
+            let top = before.replace('/', "");
+            for path in [format!("{before}/claude.MD"), format!("Intent/{after}"), format!("{top}.lock/{after}")] {
+                prop_assert_eq!(rules.check(&path), Err(PathRefusal::Protected(path.clone())));
+            }
+            prop_assert_eq!(rules.check(&format!("{before}/intent/{after}.lock")), Ok(()));
+        }
     }
 }

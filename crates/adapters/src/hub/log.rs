@@ -71,7 +71,7 @@ async fn download(
     Ok(Some(window))
 }
 
-fn excerpt(log: &str) -> String {
+pub(super) fn excerpt(log: &str) -> String {
     let log = NOISE.replace_all(log, "");
     let end_of_last_error = log.rfind(ERROR_LINE).and_then(|at| Some(at + log[at..].find('\n')?));
     let log = log[..end_of_last_error.unwrap_or(log.len())].trim();

@@ -11,6 +11,8 @@ mod dialect;
 mod diff;
 mod files;
 mod forge;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod log;
 mod memo;
 mod poll;

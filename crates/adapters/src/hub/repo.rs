@@ -54,7 +54,7 @@ impl Site {
     }
 
     /// The owner and name in a web, clone or SSH address.
-    fn locate(&self, address: &str) -> Option<(String, String)> {
+    pub(super) fn locate(&self, address: &str) -> Option<(String, String)> {
         let address = address.trim().to_lowercase();
         let url = match address.split_once(':')? {
             (host, path) if !path.starts_with("//") => Url::parse(&format!("ssh://{host}/{path}")),

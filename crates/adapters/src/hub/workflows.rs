@@ -1,14 +1,20 @@
 //! Whether one of a repository's workflow files is sure to run on an issue's pull request.
 
+use std::collections::HashMap;
+
 use globset::GlobBuilder;
 use lightsout_core::{CommitSha, Issue};
 use lightsout_orchestrator::ports::PortResult;
-use yaml_rust2::{Yaml, YamlLoader};
+use yaml_rust2::parser::Parser;
+use yaml_rust2::{Event, Yaml, YamlLoader};
 
 use super::{Hub, Repo};
 
 const MAX_WORKFLOWS: usize = 50;
 const MAX_WORKFLOW_BYTES: usize = 256 * 1024;
+/// With every alias written out.
+const MAX_EXPANDED_BYTES: usize = 2 * MAX_WORKFLOW_BYTES;
+const MAX_DEPTH: usize = 32;
 
 impl Hub {
     pub(super) async fn has_workflow_for(
@@ -39,13 +45,46 @@ impl Hub {
     }
 }
 
-fn runs(workflow: &str, head: &str, base: &str) -> bool {
-    let documents =
-        YamlLoader::load_from_str(workflow.trim_start_matches('\u{feff}')).unwrap_or_default();
+pub(super) fn runs(workflow: &str, head: &str, base: &str) -> bool {
+    let workflow = workflow.trim_start_matches('\u{feff}');
+    if !is_modest(workflow) {
+        return false;
+    }
+    let documents = YamlLoader::load_from_str(workflow).unwrap_or_default();
     let Some(on) = documents.first().map(|document| &document["on"]) else { return false };
     [("pull_request", base), ("push", head)].into_iter().any(|(event, branch)| {
         words(on).contains(&event) || !on[event].is_badvalue() && passes(&on[event], branch)
     })
+}
+
+/// The loader recurses into every level, and copies whatever is anchored or aliased. So a short
+/// file could overflow the stack or fill the memory.
+fn is_modest(workflow: &str) -> bool {
+    let mut parser = Parser::new_from_str(workflow);
+    let (mut open, mut anchored, mut weight) = (Vec::new(), HashMap::new(), 0);
+    while open.len() <= MAX_DEPTH && weight <= MAX_EXPANDED_BYTES {
+        let before = weight;
+        let ended = match parser.next_token().map(|(event, _)| event) {
+            Err(_) | Ok(Event::StreamEnd) => return true,
+            Ok(Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _)) => {
+                open.push((anchor, before));
+                None
+            }
+            Ok(Event::SequenceEnd | Event::MappingEnd) => open.pop(),
+            Ok(Event::Scalar(text, _, anchor, _)) => {
+                weight += text.len();
+                Some((anchor, before))
+            }
+            Ok(Event::Alias(anchor)) => {
+                weight += anchored.get(&anchor).unwrap_or(&0);
+                None
+            }
+            Ok(_) => None,
+        };
+        weight += 1;
+        anchored.extend(ended.map(|(anchor, start)| (anchor, weight - start)));
+    }
+    false
 }
 
 /// A filter on paths may or may not let it run. If it does, its results are heeded when they come.
@@ -102,5 +141,16 @@ mod tests {
         ] {
             assert_eq!(runs(workflow, "factory/web-1", "trunk"), expected, "{workflow}");
         }
+    }
+
+    #[test]
+    fn a_workflow_that_expands_or_nests_without_end_is_not_loaded() {
+        let doubling = |levels| -> String {
+            let level = |n| format!("a{}: &a{0} [*a{n}, *a{n}]\n", n + 1);
+            format!("on: push\na0: &a0 x\n{}", (0..levels).map(level).collect::<String>())
+        };
+        let nested = format!("on: push\na:\n{}", "- ".repeat(100_000));
+        let verdicts = [doubling(3), doubling(20), nested].map(|it| runs(&it, "factory/a-1", "b"));
+        assert_eq!(verdicts, [true, false, false]);
     }
 }

@@ -3,6 +3,8 @@
 mod chat;
 mod fault;
 mod format;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod messages;
 mod retry;
 mod stream;

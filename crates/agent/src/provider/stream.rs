@@ -55,7 +55,7 @@ async fn read_error(mut response: Response) -> Fault {
     Fault::in_response(response.status(), response.headers(), &String::from_utf8_lossy(&body))
 }
 
-async fn read_events(
+pub(super) async fn read_events(
     response: Response,
     decoder: &mut dyn Decoder,
     tally: &mut Tally,

@@ -126,4 +126,6 @@ fn fits(pattern: &str, text: &str) -> bool {
 }
 
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod tests;

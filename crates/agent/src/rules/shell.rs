@@ -21,6 +21,11 @@ const MAX_DEPTH: usize = 200;
 
 /// `None` unless every command in the line is accounted for.
 pub(super) fn parse(line: &str) -> Option<Script> {
+    // The grammar takes these for space between words, and bash does not.
+    let joins_words = |(at, _)| !line[..at].ends_with([' ', '\t']);
+    if line.contains(['\r', '\x0b', '\x0c']) || line.match_indices("\\\n").any(joins_words) {
+        return None;
+    }
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let tree = parser.parse(line, None).filter(|tree| !tree.root_node().has_error())?;
@@ -67,10 +72,16 @@ impl Script {
                     return None;
                 }
             }
-            // Inside backticks, an escaped backtick opens a substitution that the grammar misses.
-            "command_substitution" if text(node).starts_with('`') && text(node).contains('\\') => {
+            // Bash finds the closing backtick before it reads quotes, comments or escapes within.
+            "command_substitution"
+                if text(node).trim_start().strip_prefix('`').is_some_and(|inside| {
+                    inside.strip_suffix('`').is_none_or(|it| it.contains(['\\', '`', '#', '<']))
+                }) =>
+            {
                 return None;
             }
+            // Whether quotes count within `${}` depends on what stands around it.
+            "expansion" if text(node).contains(['(', '`']) => return None,
             _ if children.is_empty() && node.is_named() && hides_a_command(text(node)) => {
                 return None;
             }

@@ -46,6 +46,7 @@ fn patterns_refuse_a_line_with_any_other_command_or_a_write() {
         "cat <(make)",
         "cat ${x:-$(make)}",
         "cat ${x:-`make`}",
+        "cat \"${x:-'$(make)'}\"",
         "cat <<END\n$(make)\nEND",
         "cat <<END\n`make`\nEND",
         "cat <<END | make\nx\nEND",
