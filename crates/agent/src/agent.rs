@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lightsout_core::paths::PathRules;
 use lightsout_core::protocol::Activity;
@@ -17,7 +19,7 @@ use crate::meter::Meter;
 use crate::provider::Endpoint;
 use crate::rules::Rules;
 use crate::run::{Run, Speaker, Task};
-use crate::{AgentError, Observer, Workbench, wording};
+use crate::{AgentError, Keeper, Memory, Observer, Workbench, wording};
 
 /// How often an answer that does not fit the schema is sent back.
 const MAX_CORRECTIONS: u32 = 2;
@@ -39,6 +41,7 @@ pub struct Setup<'a, W> {
     pub deadline: Instant,
     pub workbench: &'a W,
     pub observer: &'a dyn Observer,
+    pub keeper: Option<&'a dyn Keeper>,
 }
 
 /// One conversation across all of a role's phases. Any error ends it for good.
@@ -81,14 +84,35 @@ impl<'a, W: Workbench> Agent<'a, W> {
                 paths: setup.paths,
                 workbench: setup.workbench,
                 meter: Meter::new(&role.name, setup.budget, setup.deadline, setup.observer),
+                keeper: setup.keeper,
+                has_progressed: AtomicBool::new(false),
+                interrupted_subagent: Mutex::default(),
             },
         })
+    }
+
+    /// Takes up an earlier agent's conversation. The next call must be the one that it was in, whose
+    /// message is not sent again. The model hears `news` with the next thing that it is told.
+    pub fn resume(&mut self, mut memory: Memory, news: &str) {
+        for conversation in memory.subagent.iter_mut().chain([&mut memory.main]) {
+            news.clone_into(&mut conversation.news);
+        }
+        self.conversation = memory.main;
+        self.task.interrupted_subagent = Mutex::new(memory.subagent);
+        self.too_large.clear();
+        let subagents = self.task.subagents.values().map(|(_, speaker)| speaker);
+        for speaker in subagents.chain([&self.speaker]) {
+            speaker.endpoint.has_answered.store(true, Relaxed);
+        }
     }
 
     /// Sends `message` under `phase`'s tool rules, and runs until the model stops by itself with
     /// text. The phase's own prompt is for the caller to include.
     pub async fn converse(&mut self, phase: &Phase, message: &str) -> Result<String, AgentError> {
-        let message = self.introduce(phase, message);
+        let message = match self.conversation.is_interrupted {
+            true => String::new(),
+            false => self.introduce(phase, message),
+        };
         self.run(phase).until_it_stops(message).await
     }
 
@@ -99,31 +123,23 @@ impl<'a, W: Workbench> Agent<'a, W> {
         phase: &Phase,
         message: &str,
     ) -> Result<T, AgentError> {
-        let mut message = self.introduce(phase, message);
-        let how_to_answer = if self.conversation.knows_the_schema {
-            wording::ANSWER_AGAIN.to_owned()
-        } else {
-            let how_to_answer = wording::how_to_answer(
-                &self.task.role.output_schema,
-                !self.speaker.tools.is_empty(),
-            );
-            self.conversation.knows_the_schema = true;
-            self.conversation.instruct_besides(&how_to_answer, Lasts::ThePhase);
-            how_to_answer
+        let mut message = match self.conversation.is_interrupted {
+            true => String::new(),
+            false => self.ask_for_an_answer(phase, message),
         };
-        message = wording::paragraphs([&message, &how_to_answer]);
-
-        let mut corrections = 0;
         loop {
-            let text = self.run(phase).until_it_stops(message).await?;
+            let mut run = self.run(phase);
+            let text = run.until_it_stops(message).await?;
+            run.secure().await;
+            let corrections = self.conversation.standing.corrections;
             match self.schema.read(&text) {
                 Ok(answer) if self.has_worked() => return Ok(answer),
-                Ok(_) if self.conversation.forgiven.insert(Slip::NoToolUsed) => {
+                Ok(_) if self.conversation.standing.forgiven.insert(Slip::NoToolUsed) => {
                     message = wording::USE_A_TOOL.to_owned();
                 }
                 Ok(_) => return Err(AgentError::Work(NO_WORK.to_owned())),
                 Err(errors) if corrections < MAX_CORRECTIONS => {
-                    corrections += 1;
+                    self.conversation.standing.corrections += 1;
                     message = wording::correct_the_answer(&errors);
                 }
                 Err(errors) => {
@@ -139,9 +155,26 @@ impl<'a, W: Workbench> Agent<'a, W> {
         self.task.meter.spend()
     }
 
+    fn ask_for_an_answer(&mut self, phase: &Phase, message: &str) -> String {
+        let message = self.introduce(phase, message);
+        let how_to_answer = if self.conversation.standing.knows_the_schema {
+            wording::ANSWER_AGAIN.to_owned()
+        } else {
+            let how_to_answer = wording::how_to_answer(
+                &self.task.role.output_schema,
+                !self.speaker.tools.is_empty(),
+            );
+            self.conversation.standing.knows_the_schema = true;
+            self.conversation.instruct_besides(&how_to_answer, Lasts::ThePhase);
+            how_to_answer
+        };
+        self.conversation.standing.corrections = 0;
+        wording::paragraphs([&message, &how_to_answer])
+    }
+
     /// Records the caller's message, adding the phase's rules if it is the first of its phase.
     fn introduce(&mut self, phase: &Phase, message: &str) -> String {
-        let lasts = match self.conversation.phase.replace(phase.name.clone()) {
+        let lasts = match self.conversation.standing.phase.replace(phase.name.clone()) {
             None => Lasts::TheTask,
             Some(previous) if previous != phase.name => Lasts::ThePhase,
             Some(_) => Lasts::UntilTheNext,
@@ -174,7 +207,7 @@ impl<'a, W: Workbench> Agent<'a, W> {
 
     fn has_worked(&self) -> bool {
         let has_tools = self.speaker.tools.iter().any(|tool| *tool != Tool::ReportProgress);
-        !has_tools || self.conversation.has_used_a_tool
+        !has_tools || self.conversation.standing.has_used_a_tool
     }
 }
 

@@ -4,6 +4,8 @@
 //! latest step is carried over as text too, so no tool call can lose its result and no signed
 //! thinking turns up in a conversation other than its own.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::clip::clip;
 use crate::conversation::{BYTES_PER_TOKEN, Entry, tokens_in};
 use crate::image::tokens_of;
@@ -20,7 +22,7 @@ const MAX_LATEST_STEP_BYTES: usize = 16 * 1024;
 impl<W: Workbench> Run<'_, '_, W> {
     pub(crate) fn is_nearly_full(&self) -> bool {
         let [opening, _, ..] = self.conversation.entries.as_slice() else { return false };
-        let (room, tokens) = (self.room(), self.conversation.tokens);
+        let (room, tokens) = (self.room(), self.conversation.standing.tokens);
         let margin = room / 100 * MARGIN_PERCENT;
         // Where the opening alone fills the window, compacting at every turn would gain nothing.
         let kept =
@@ -29,9 +31,11 @@ impl<W: Workbench> Run<'_, '_, W> {
     }
 
     pub(crate) async fn compact(&mut self) -> Result<(), AgentError> {
-        let before = self.conversation.tokens;
+        let before = self.conversation.standing.tokens;
         self.task.meter.note(format!("compacting a conversation of about {before} tokens"));
+        self.record();
         let (summary, fitted_bytes) = self.summarise().await?;
+        self.task.has_progressed.store(true, Relaxed);
 
         let entries = &self.conversation.entries;
         let latest = gists(&entries[entries.len().saturating_sub(2)..]);
@@ -41,7 +45,8 @@ impl<W: Workbench> Run<'_, '_, W> {
 
         let json = self.speaker.endpoint.format.user_message(&[], &text);
         self.conversation.entries.clear();
-        self.conversation.tokens =
+        self.conversation.recorded_entries = 0;
+        self.conversation.standing.tokens =
             tokens_in(self.speaker.preamble.len()) + tokens_of(self.images());
         self.conversation.opening.clone_from(&text);
         self.conversation.push(Entry { json, gist: text });

@@ -1,9 +1,12 @@
 //! A conversation's whole state, as plain data.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use lightsout_core::Name;
 use serde::{Deserialize, Serialize};
+
+use crate::provider::{Stop, ToolCall, ToolResult};
 
 /// Code and JSON run to between three and four bytes a token, so this errs towards too many.
 pub(crate) const BYTES_PER_TOKEN: usize = 3;
@@ -12,23 +15,52 @@ pub(crate) fn tokens_in(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(crate) struct Conversation {
-    /// Our entries and the model's in turn, ours first. Only compaction does more than append.
+    /// Our entries and the model's in turn, ours first.
     pub(crate) entries: Vec<Entry>,
     /// The text of the first entry, which is encoded anew wherever images go with it.
     pub(crate) opening: String,
+    /// The caller's messages that outlast a compaction word for word, oldest first.
+    pub(crate) instructions: Vec<Instruction>,
+    pub(crate) standing: Standing,
+    pub(crate) is_subagent: bool,
+    /// It was restored in mid-exchange, and the next call goes on with that.
+    pub(crate) is_interrupted: bool,
+    /// Goes with our next entry, so that those before it stay as the provider has cached them.
+    pub(crate) news: String,
+    /// How many entries are as the last delta left them. Zero once the opening has changed.
+    pub(crate) recorded_entries: usize,
+    pub(crate) has_new_instructions: bool,
+}
+
+/// All that does not grow with the conversation.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Standing {
     pub(crate) images_dropped: bool,
     /// The provider's count for the entries that it has seen, and an estimate for the rest.
     pub(crate) tokens: u64,
-    /// The caller's messages that outlast a compaction word for word, oldest first.
-    pub(crate) instructions: Vec<Instruction>,
     pub(crate) phase: Option<Name>,
     pub(crate) turns: u32,
+    /// In a row.
+    pub(crate) cut_replies: u32,
+    /// Of the answer that is being asked for.
+    pub(crate) corrections: u32,
     pub(crate) has_used_a_tool: bool,
     pub(crate) knows_the_schema: bool,
     pub(crate) warned_of: BTreeSet<Limit>,
     pub(crate) forgiven: BTreeSet<Slip>,
+    /// The model's latest reply, until it has been dealt with.
+    pub(crate) reply: Option<Arc<Reply>>,
+    /// Those of its calls that have run.
+    pub(crate) results: Vec<ToolResult>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub(crate) text: String,
+    pub(crate) calls: Vec<ToolCall>,
+    pub(crate) stop: Stop,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -69,18 +101,19 @@ pub(crate) enum Slip {
 
 impl Conversation {
     pub(crate) fn push(&mut self, entry: Entry) {
-        self.tokens = self.tokens.saturating_add(tokens_in(entry.json.len()));
+        self.standing.tokens = self.standing.tokens.saturating_add(tokens_in(entry.json.len()));
         self.entries.push(entry);
     }
 
     /// Records an instruction in place of those that last no longer than it does.
     pub(crate) fn instruct(&mut self, text: &str, lasts: Lasts) {
         self.instructions.retain(|earlier| earlier.lasts > lasts.min(Lasts::ThePhase));
-        self.instructions.push(Instruction { text: text.to_owned(), lasts });
+        self.instruct_besides(text, lasts);
     }
 
     /// Records an instruction and keeps the others.
     pub(crate) fn instruct_besides(&mut self, text: &str, lasts: Lasts) {
         self.instructions.push(Instruction { text: text.to_owned(), lasts });
+        self.has_new_instructions = true;
     }
 }

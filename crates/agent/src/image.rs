@@ -69,7 +69,7 @@ pub(crate) fn sort_out<'a>(
 
 impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
     pub(crate) fn images(&self) -> &'r [Image<'a>] {
-        if self.conversation.images_dropped { &[] } else { &self.speaker.images }
+        if self.conversation.standing.images_dropped { &[] } else { &self.speaker.images }
     }
 
     /// Takes the images out of the opening message for good, and tells the model that they are gone.
@@ -77,9 +77,10 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
         self.task.meter.note(format!("going on without the images: {provider_said}"));
         let notice = wording::images_not_shown(self.images(), wording::IMAGES_REFUSED);
         let conversation = &mut *self.conversation;
-        conversation.images_dropped = true;
+        conversation.standing.images_dropped = true;
         conversation.instruct_besides(&notice, Lasts::TheTask);
         conversation.opening = wording::paragraphs([&conversation.opening, &notice]);
+        conversation.recorded_entries = 0;
         conversation.entries[0].json =
             self.speaker.endpoint.format.user_message(&[], &conversation.opening);
     }

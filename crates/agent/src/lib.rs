@@ -14,6 +14,7 @@ mod image;
 mod meter;
 mod provider;
 pub mod replay;
+mod resume;
 mod rules;
 mod run;
 mod tools;
@@ -26,4 +27,5 @@ pub use files::{FileReply, FileRequest, run_file_tool};
 pub use image::Image;
 #[cfg(fuzzing)]
 pub use provider::fuzzing;
+pub use resume::{Delta, Keeper, Memory, Waiting};
 pub use workbench::{BrokenWorkbench, Observer, ShellOutput, Workbench};

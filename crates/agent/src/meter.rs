@@ -21,7 +21,7 @@ pub(crate) struct Meter<'a> {
     budget: Usd,
     spend: Mutex<Spend>,
     started: Instant,
-    pub(crate) deadline: Instant,
+    deadline: Mutex<Instant>,
     pub(crate) observer: &'a dyn Observer,
 }
 
@@ -32,15 +32,16 @@ impl<'a> Meter<'a> {
         deadline: Instant,
         observer: &'a dyn Observer,
     ) -> Self {
+        let deadline = Mutex::new(deadline);
         Self { role, budget, spend: Mutex::default(), started: Instant::now(), deadline, observer }
     }
 
     pub(crate) fn spend(&self) -> Spend {
-        *self.lock()
+        *lock(&self.spend)
     }
 
     pub(crate) fn charge(&self, more: Spend) {
-        *self.lock() += more;
+        *lock(&self.spend) += more;
         self.observer.spent(self.spend());
     }
 
@@ -48,13 +49,22 @@ impl<'a> Meter<'a> {
         self.observer.activity(Activity::Note { text });
     }
 
+    pub(crate) fn deadline(&self) -> Instant {
+        *lock(&self.deadline)
+    }
+
+    /// Gives back time that was lost through no doing of the model's.
+    pub(crate) fn allow_for(&self, wait: Duration) {
+        *lock(&self.deadline) += wait;
+    }
+
     pub(crate) fn time_left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
+        self.deadline().saturating_duration_since(Instant::now())
     }
 
     /// What is left, once it is little.
     pub(crate) fn low_time(&self) -> Option<Duration> {
-        let whole = self.deadline.saturating_duration_since(self.started);
+        let whole = self.deadline().saturating_duration_since(self.started);
         Some(self.time_left()).filter(|left| is_low(left.as_millis(), whole.as_millis()))
     }
 
@@ -84,8 +94,8 @@ impl<'a> Meter<'a> {
              .lightsout/roles/{role}/role.json (`[limits]` in lightsout.toml may cap it)"
         ))
     }
+}
 
-    fn lock(&self) -> MutexGuard<'_, Spend> {
-        self.spend.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

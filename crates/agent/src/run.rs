@@ -1,17 +1,20 @@
 //! The loop: ask the model, run the tools that it calls, and repeat until it stops by itself.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use lightsout_core::IssueKey;
 use lightsout_core::paths::PathRules;
 use lightsout_core::protocol::Activity;
 use lightsout_core::role::{Role, Subagent, Tool, ToolRule};
 
-use crate::conversation::{Conversation, Entry, Limit, Slip};
+use crate::conversation::{Conversation, Entry, Limit, Reply, Slip};
 use crate::meter::{Meter, is_low};
 use crate::provider::{Answer, Endpoint, Prompt, Response, Stop, ToolResult};
 use crate::rules::Rules;
-use crate::{AgentError, Image, Workbench, wording};
+use crate::{AgentError, Image, Keeper, Workbench, wording};
 
 /// Replies in a row that may hit the output limit. Each one costs the most that a reply can.
 const MAX_CUT_REPLIES: u32 = 3;
@@ -26,6 +29,11 @@ pub(crate) struct Task<'a, W> {
     pub(crate) paths: PathRules,
     pub(crate) workbench: &'a W,
     pub(crate) meter: Meter<'a>,
+    pub(crate) keeper: Option<&'a dyn Keeper>,
+    /// Whether a reply or a tool's result has come since the agent was made.
+    pub(crate) has_progressed: AtomicBool,
+    /// The conversation of the `Agent` call that was under way at the last checkpoint.
+    pub(crate) interrupted_subagent: Mutex<Option<Conversation>>,
 }
 
 /// What stays fixed through one conversation: a role's, or a subagent's.
@@ -75,23 +83,29 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
         Self { task, speaker, conversation, rules, label }
     }
 
-    /// Returns the model's closing text.
+    /// Returns the model's closing text. An interrupted conversation has had its message already.
     pub(crate) async fn until_it_stops(&mut self, message: String) -> Result<String, AgentError> {
-        self.check_limits()?;
-        self.tell(&[], if message.trim().is_empty() { wording::BEGIN.to_owned() } else { message });
-        let mut cut_replies = 0;
+        if !take(&mut self.conversation.is_interrupted) {
+            self.check_limits()?;
+            self.conversation.standing.cut_replies = 0;
+            let is_blank = message.trim().is_empty();
+            self.tell(&[], if is_blank { wording::BEGIN.to_owned() } else { message });
+        }
         loop {
-            let answer = self.next_answer().await?;
-            let is_cut = answer.stop == Stop::Cut;
-            cut_replies = if is_cut { cut_replies + 1 } else { 0 };
-            if answer.stop == Stop::Refused {
+            let reply = match self.conversation.standing.reply.clone() {
+                Some(reply) => reply,
+                None => self.next_reply().await?,
+            };
+            let (is_cut, cut_replies) =
+                (reply.stop == Stop::Cut, self.conversation.standing.cut_replies);
+            if reply.stop == Stop::Refused {
                 return Err(AgentError::Work("the model refused to go on with the task".into()));
             }
-            let is_last = answer.calls.is_empty() && !is_cut;
-            if is_last && !answer.text.trim().is_empty() {
-                return Ok(answer.text.trim().to_owned());
+            let is_last = reply.calls.is_empty() && !is_cut;
+            if is_last && !reply.text.trim().is_empty() {
+                return Ok(reply.text.trim().to_owned());
             }
-            if is_last && !self.conversation.forgiven.insert(Slip::EmptyReply) {
+            if is_last && !self.conversation.standing.forgiven.insert(Slip::EmptyReply) {
                 return Err(AgentError::Work("the model gave an empty answer".into()));
             }
             // Nobody would read the results of tools that ran past a limit.
@@ -102,7 +116,8 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
                     "{cut_replies} replies in a row hit the model's limit of {max_output} tokens"
                 )));
             }
-            let results = self.call_tools(&answer.calls, is_cut).await?;
+            self.call_tools(&reply.calls, is_cut).await?;
+            let results = take(&mut self.conversation.standing.results);
             let mut notices = self.new_warnings();
             notices.extend(is_cut.then(|| wording::reply_was_cut(max_output)));
             notices.extend(is_last.then(|| wording::REPLY_WAS_EMPTY.to_owned()));
@@ -110,7 +125,9 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
         }
     }
 
-    fn tell(&mut self, results: &[ToolResult<'_>], text: String) {
+    fn tell(&mut self, results: &[ToolResult], text: String) {
+        let text = wording::paragraphs([take(&mut self.conversation.news), text]);
+        self.conversation.standing.reply = None;
         let json = self.speaker.endpoint.format.user_message(results, &text);
         if self.conversation.entries.is_empty() {
             self.conversation.opening.clone_from(&text);
@@ -121,11 +138,12 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
         }
     }
 
-    async fn next_answer(&mut self) -> Result<Answer, AgentError> {
+    async fn next_reply(&mut self) -> Result<Arc<Reply>, AgentError> {
         if self.is_nearly_full() {
             self.compact().await?;
         }
-        let mut answer = loop {
+        let answer = loop {
+            self.record();
             let Conversation { entries, opening, .. } = &*self.conversation;
             let (preamble, images) = (&self.speaker.preamble, self.images());
             match self.ask(&Prompt { preamble, entries, images, opening }).await? {
@@ -140,18 +158,24 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
                 Response::TooLong(said) | Response::NoImages(said) => self.drop_images(&said),
             }
         };
-        let (json, gist) = (std::mem::take(&mut answer.json), wording::gist_of_answer(&answer));
-        self.conversation.entries.push(Entry { json, gist });
-        self.conversation.tokens = answer.context_tokens;
-        self.conversation.turns += 1;
-        if !answer.text.trim().is_empty() {
-            self.task.meter.observer.activity(Activity::Said { text: answer.text.clone() });
+        let gist = wording::gist_of_answer(&answer);
+        let Answer { json, text, calls, stop, context_tokens } = answer;
+        if !text.trim().is_empty() {
+            self.task.meter.observer.activity(Activity::Said { text: text.clone() });
         }
-        Ok(answer)
+        self.conversation.entries.push(Entry { json, gist });
+        let standing = &mut self.conversation.standing;
+        standing.tokens = context_tokens;
+        standing.turns += 1;
+        standing.cut_replies = if stop == Stop::Cut { standing.cut_replies + 1 } else { 0 };
+        let reply = Arc::clone(standing.reply.insert(Arc::new(Reply { text, calls, stop })));
+        self.task.has_progressed.store(true, Relaxed);
+        self.record();
+        Ok(reply)
     }
 
     pub(crate) async fn ask(&self, prompt: &Prompt<'_>) -> Result<Response, AgentError> {
-        self.speaker.endpoint.ask(prompt, &self.label, &self.task.meter).await
+        self.checkpointed(self.speaker.endpoint.ask(prompt, &self.label, &self.task.meter)).await
     }
 
     fn check_limits(&self) -> Result<(), AgentError> {
@@ -166,7 +190,7 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
     }
 
     fn turns_left(&self) -> u32 {
-        self.speaker.max_turns.saturating_sub(self.conversation.turns)
+        self.speaker.max_turns.saturating_sub(self.conversation.standing.turns)
     }
 
     /// One warning for each limit that has newly run low.
@@ -180,7 +204,7 @@ impl<'r, 'a, W: Workbench> Run<'r, 'a, W> {
         ];
         let warn = |(limit, left): (Limit, Option<String>)| {
             let left = left?;
-            self.conversation.warned_of.insert(limit).then(|| wording::running_low(&left))
+            self.conversation.standing.warned_of.insert(limit).then(|| wording::running_low(&left))
         };
         warnings.into_iter().filter_map(warn).collect()
     }

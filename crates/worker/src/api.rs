@@ -5,9 +5,9 @@ use std::iter::successors;
 use std::time::Duration;
 
 use lightsout_core::Secret;
-use lightsout_core::protocol::MAX_CALL_BYTES;
+use lightsout_core::protocol::{CHECKPOINTS_PATH, MAX_CALL_BYTES};
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, StatusCode};
+use reqwest::{Client, Method, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
@@ -22,19 +22,20 @@ const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(2);
 const MAX_ANSWER_SHOWN_BYTES: usize = 1000;
 
 /// Connections belong to the runtime that made them, so each thread has an `Api` of its own.
+#[derive(Clone)]
 pub(crate) struct Api {
     client: Client,
     base_url: String,
     token: Option<Secret>,
-    give_up_at: Instant,
+    patience: Duration,
 }
 
 impl Api {
-    /// Calls are tried again until `give_up_at`, because the orchestrator may be restarting.
+    /// A call is tried again for as long as `patience`, because the orchestrator may be restarting.
     pub(crate) fn new(
         address: &str,
         token: Option<Secret>,
-        give_up_at: Instant,
+        patience: Duration,
     ) -> Result<Self, WorkerError> {
         let unusable = |cause: &dyn Error| {
             WorkerError::Unusable(format!("cannot use `{address}` as the task API: {cause}"))
@@ -47,7 +48,7 @@ impl Api {
             client = client.unix_socket(path);
         }
         let client = client.build().map_err(|error| unusable(&error))?;
-        Ok(Self { client, base_url: base_url.to_owned(), token, give_up_at })
+        Ok(Self { client, base_url: base_url.to_owned(), token, patience })
     }
 
     pub(crate) async fn call<A: DeserializeOwned>(
@@ -59,10 +60,36 @@ impl Api {
         if body.len() > MAX_CALL_BYTES {
             return Err(WorkerError::TooLarge);
         }
-        let mut wait = FIRST_RETRY_WAIT;
+        // Serde's own message could quote a key from the answer.
+        serde_json::from_slice(&self.exchange(Method::POST, path, body).await?).map_err(|_| {
+            WorkerError::Unusable(format!(
+                "cannot read the answer to {path}; run one version of lightsout on both sides"
+            ))
+        })
+    }
+
+    pub(crate) async fn save_checkpoint(
+        &self,
+        sequence: u64,
+        bytes: Vec<u8>,
+    ) -> Result<(), WorkerError> {
+        self.exchange(Method::PUT, &format!("{CHECKPOINTS_PATH}/{sequence}"), bytes).await.map(drop)
+    }
+
+    pub(crate) async fn load_checkpoint(&self, sequence: u64) -> Result<Vec<u8>, WorkerError> {
+        self.exchange(Method::GET, &format!("{CHECKPOINTS_PATH}/{sequence}"), Vec::new()).await
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<Vec<u8>, WorkerError> {
+        let (mut wait, give_up_at) = (FIRST_RETRY_WAIT, Instant::now() + self.patience);
         loop {
-            match self.try_once(path, body.clone()).await {
-                Err(WorkerError::Unreachable(_)) if Instant::now() + wait < self.give_up_at => {}
+            match self.try_once(method.clone(), path, body.clone()).await {
+                Err(WorkerError::Unreachable(_)) if Instant::now() < give_up_at => {}
                 result => return result,
             }
             sleep(wait).await;
@@ -70,27 +97,24 @@ impl Api {
         }
     }
 
-    async fn try_once<A: DeserializeOwned>(
+    async fn try_once(
         &self,
+        method: Method,
         path: &str,
         body: Vec<u8>,
-    ) -> Result<A, WorkerError> {
-        let mut request = self.client.post(format!("{}{path}", self.base_url));
+    ) -> Result<Vec<u8>, WorkerError> {
+        let kind =
+            if method == Method::POST { "application/json" } else { "application/octet-stream" };
+        let mut request = self.client.request(method, format!("{}{path}", self.base_url));
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.expose());
         }
-        let response = request.header(CONTENT_TYPE, "application/json").body(body).send().await?;
+        let response = request.header(CONTENT_TYPE, kind).body(body).send().await?;
         let status = response.status();
-        let answer = response.text().await?;
         if status.is_success() {
-            // Serde's own message could quote a key from the answer.
-            return serde_json::from_str(&answer).map_err(|_| {
-                WorkerError::Unusable(format!(
-                    "cannot read the answer to {path}; run one version of lightsout on both sides"
-                ))
-            });
+            return Ok(response.bytes().await?.into());
         }
-        let answer = clip(&answer, MAX_ANSWER_SHOWN_BYTES).into_owned();
+        let answer = clip(&response.text().await?, MAX_ANSWER_SHOWN_BYTES).into_owned();
         Err(match status {
             StatusCode::UNAUTHORIZED | StatusCode::CONFLICT => WorkerError::Refused(answer),
             _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {

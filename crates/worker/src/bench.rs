@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use lightsout_core::CommitSha;
 use lightsout_core::output::{Check, CheckStatus};
@@ -17,7 +18,7 @@ use crate::text::fence;
 /// Fields drop in order: the processes end before their folders go.
 pub(crate) struct Bench {
     pub(crate) shell: Shell,
-    pub(crate) workspace: View,
+    pub(crate) workspace: Arc<View>,
     /// Setup as it failed, if it had to run again for this commit.
     pub(crate) failed_setup: Option<Check>,
     _home: View,
@@ -65,7 +66,7 @@ impl Bench {
         if let Some(setup) = failed_setup.as_ref().filter(|_| changes.is_empty()) {
             return Err(unrepeatable(setup));
         }
-        Ok(Self { shell, workspace, failed_setup, _home: home, _folder: folder })
+        Ok(Self { shell, workspace: workspace.into(), failed_setup, _home: home, _folder: folder })
     }
 
     pub(crate) async fn close(self) -> Result<()> {

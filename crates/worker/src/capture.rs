@@ -10,18 +10,17 @@ use lightsout_core::paths::PathRules;
 use lightsout_sandbox::{Change, ChangeKind};
 use rustix::fs::{CWD, Mode as Permissions, OFlags, ResolveFlags, openat2, readlinkat};
 
-use crate::bench::Bench;
 use crate::fault::{Fault, Result};
 use crate::git::{Draft, Mode};
 use crate::guard::Flaw;
 use crate::snapshot::Snapshot;
-use crate::source::{Kind, MAX_GITIGNORE_BYTES, Sorter, is_expendable};
 use crate::task::Task;
+use crate::workspace::{Sorted, Workspace};
 
 const MIB: u64 = 1024 * 1024;
 pub(crate) const MAX_FILE_BYTES: u64 = 20 * MIB;
-const MAX_TOTAL_BYTES: u64 = 200 * MIB;
-const MAX_FILES: usize = 5000;
+pub(crate) const MAX_TOTAL_BYTES: u64 = 200 * MIB;
+pub(crate) const MAX_FILES: usize = 5000;
 
 const REMEDY: &str = "if it is generated, delete it or add it to .gitignore";
 
@@ -38,15 +37,12 @@ pub(crate) struct Capture {
 pub(crate) async fn capture(
     task: &Task<'_>,
     snapshot: &Snapshot,
-    bench: &Bench,
+    workspace: &Workspace,
     rules: &PathRules,
 ) -> Result<Capture> {
-    let (repo, view) = (&task.repo, &bench.workspace);
-    let branch_changes =
-        repo.git.differences(repo.merge_base.as_str(), repo.start.as_str()).await?;
-    let mut tracked = repo.git.paths(repo.start.as_str()).await?;
-    tracked.extend(branch_changes.iter().map(|change| change.path.clone()));
-    let Sorted { source: mut changes, ignored, lost, mut flaws } = sort(bench, &tracked, snapshot)?;
+    let (repo, view) = (&task.repo, &workspace.view);
+    let Sorted { source: mut changes, ignored, lost, mut flaws } = (workspace.sort())
+        .map_err(|error| Fault::work(format!("cannot read the workspace: {error}")))?;
     // A role may run setup and the checks, so what those do outside its paths is not held against it.
     let is_discarded = |path: &Path| {
         snapshot.baseline.leftovers.explain(path) && rules.check(&path.to_string_lossy()).is_err()
@@ -64,7 +60,8 @@ pub(crate) async fn capture(
     // the branch had changed, and that goes unreported, is back to what it was there.
     let mut draft = Draft::new(&repo.git, repo.start.as_str(), &task.scratch)?;
     let reported: BTreeSet<_> = changes.iter().map(|change| &change.path).collect();
-    for change in branch_changes.iter().filter(|change| !reported.contains(&change.path)) {
+    for change in workspace.branch_changes.iter().filter(|change| !reported.contains(&change.path))
+    {
         let is_submodule = change.new.as_ref().is_some_and(|entry| entry.mode == Mode::Submodule);
         let setup_makes_it =
             change.old.is_none() && snapshot.workspace().join(&change.path).is_file();
@@ -96,62 +93,6 @@ pub(crate) async fn capture(
         }
     }
     Ok(Capture { tree: draft.finish().await?, ignored, lost, flaws })
-}
-
-struct Sorted {
-    source: Vec<Change>,
-    ignored: Vec<String>,
-    lost: Vec<String>,
-    /// Nested repositories.
-    flaws: Vec<Flaw>,
-}
-
-fn sort(bench: &Bench, tracked: &BTreeSet<PathBuf>, snapshot: &Snapshot) -> Result<Sorted> {
-    let (view, by_hand) = (&bench.workspace, bench.shell.by_hand());
-    let read = |path: &Path| view.read(path, MAX_GITIGNORE_BYTES).ok().flatten();
-    let mut sorter = Sorter::new(tracked, &snapshot.baseline.leftovers, read);
-    let by_hand =
-        by_hand.iter().filter(|path| !tracked.contains(*path) && view.files().join(path).is_file());
-    let (added, lost): (BTreeSet<_>, BTreeSet<_>) =
-        by_hand.map(PathBuf::as_path).partition(|path| sorter.kind_to_git(path) == Kind::Source);
-    let mut git_dirs = Vec::new();
-    // The snapshot's untracked files are dependencies, whatever a .gitignore has since been made to
-    // say. What is written in a submodule must be noticed, though.
-    let is_new = |path: &Path| !snapshot.workspace().join(path).exists();
-    let is_dependency = |file: &Path| {
-        !file.ancestors().any(|it| tracked.contains(it))
-            && snapshot.workspace().join(file).is_file()
-    };
-    let changes = view.changes(&mut |path, is_folder| {
-        if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git")) {
-            git_dirs.extend((path != ".git").then(|| path.to_owned()));
-            false
-        } else if is_folder {
-            sorter.is_worth_entering(path)
-        } else {
-            !is_dependency(path)
-                && (added.contains(path) || sorter.kind_of(path) != Kind::Generated)
-        }
-    });
-    let changes =
-        changes.map_err(|error| Fault::work(format!("cannot read the workspace: {error}")))?;
-    git_dirs.retain(|path| is_new(path) && sorter.kind_of(path) == Kind::Source);
-    let nested = "is a repository within this one, which git cannot hold; remove it";
-    let flaws = git_dirs.iter().map(|path| Flaw::new(path, nested)).collect();
-
-    let is_source =
-        |it: &Change| added.contains(&*it.path) || sorter.kind_of(&it.path) == Kind::Source;
-    let (source, mut ignored): (Vec<_>, Vec<_>) = changes.into_iter().partition(is_source);
-    ignored.retain(|change| change.kind != ChangeKind::Deleted);
-    let ignored: BTreeSet<_> = ignored.iter().map(|change| change.path.as_path()).collect();
-    let lost = ignored.union(&lost).filter(|path| !is_expendable(path, lost.contains(*path)));
-    let name = |path: &&Path| path.to_string_lossy().into_owned();
-    Ok(Sorted {
-        source,
-        lost: lost.map(name).collect(),
-        ignored: ignored.iter().map(name).collect(),
-        flaws,
-    })
 }
 
 fn excess(bytes: u64, total_bytes: u64) -> Option<String> {

@@ -14,8 +14,8 @@ use lightsout_core::protocol::{
     Activity, HEARTBEAT_INTERVAL, LogEntry, PROGRESS_PATH, Progress, Stage,
 };
 use lightsout_core::{Redactor, Secret, Spend};
-use tokio::sync::{Notify, oneshot};
-use tokio::time::timeout;
+use tokio::sync::{Notify, oneshot, watch};
+use tokio::time::{Instant, timeout};
 
 use crate::WorkerError;
 use crate::api::Api;
@@ -36,6 +36,8 @@ struct Shared {
     written: Notify,
     /// Cuts the batch window short.
     urgent: Notify,
+    /// The spend that the orchestrator has stored.
+    delivered: watch::Sender<Spend>,
 }
 
 struct State {
@@ -45,6 +47,8 @@ struct State {
     queue: VecDeque<LogEntry>,
     dropped: usize,
     closed: bool,
+    waited: Duration,
+    waiting_since: Option<Instant>,
 }
 
 /// The sending thread. Dropping this ends it.
@@ -67,9 +71,11 @@ impl Journal {
             queue: VecDeque::new(),
             dropped: 0,
             closed: false,
+            waited: Duration::ZERO,
+            waiting_since: None,
         };
-        let (written, urgent) = (Notify::new(), Notify::new());
-        Self(Arc::new(Shared { state: Mutex::new(state), written, urgent }))
+        let (written, urgent, delivered) = Default::default();
+        Self(Arc::new(Shared { state: Mutex::new(state), written, urgent, delivered }))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -94,6 +100,28 @@ impl Journal {
 
     pub(crate) fn spend(&self) -> Spend {
         self.state().spend
+    }
+
+    /// Returns once the orchestrator has stored at least `spend`.
+    pub(crate) async fn has_delivered(&self, spend: Spend) {
+        let covers = |it: &Spend| it.cost >= spend.cost && it.turns >= spend.turns;
+        let _ = self.0.delivered.subscribe().wait_for(covers).await;
+    }
+
+    /// Runs a call to the orchestrator without which the task cannot go on.
+    pub(crate) async fn waiting<T>(&self, call: impl Future<Output = T>) -> T {
+        let since = *self.state().waiting_since.insert(Instant::now());
+        let answer = call.await;
+        let mut state = self.state();
+        state.waited += since.elapsed();
+        state.waiting_since = None;
+        answer
+    }
+
+    /// How long such calls have held the task up.
+    pub(crate) fn waited(&self) -> Duration {
+        let state = self.state();
+        state.waited + state.waiting_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub(crate) fn hide(&self, secret: Secret) {
@@ -138,6 +166,7 @@ impl Journal {
             }
             let (progress, last) = self.next_batch(sequence);
             api.call::<()>(PROGRESS_PATH, &progress).await?;
+            self.0.delivered.send_replace(progress.spend);
             if last {
                 break;
             }

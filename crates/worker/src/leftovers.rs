@@ -43,7 +43,7 @@ const LOCKFILES: [&str; 13] = [
 ];
 
 /// How to know the same by-products when an agent runs those commands.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Leftovers {
     /// Untracked files, except those in an ignored folder or a cache.
     pub(crate) files: BTreeSet<String>,

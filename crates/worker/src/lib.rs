@@ -7,6 +7,7 @@ mod api;
 mod attachments;
 mod bench;
 mod capture;
+mod checkpoint;
 mod checks;
 mod fault;
 mod folders;
@@ -23,6 +24,7 @@ mod steps;
 mod task;
 mod text;
 mod words;
+mod workspace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -34,7 +36,7 @@ use lightsout_core::protocol::{
 use lightsout_core::{Redactor, Secret};
 use lightsout_sandbox::Host;
 pub use lightsout_sandbox::{HostRule, SandboxError, ServerCommand, remove_tree};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use crate::api::Api;
 use crate::fault::Fault;
@@ -42,8 +44,11 @@ use crate::fault::Fault;
 pub use crate::git::fuzzing;
 use crate::journal::Journal;
 
-/// How long the worker keeps trying to claim its task, and to report once its time is up.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long the worker keeps trying to claim its task.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(60);
+/// How long it waits for the orchestrator after that. Then it leaves the task to be resumed. Waits
+/// put off its deadline, so together they must be shorter than the orchestrator's grace.
+const PATIENCE: Duration = Duration::from_secs(4 * 60);
 
 pub struct Settings {
     /// Mirrors and snapshots, which outlive the task and are shared with other workers.
@@ -75,21 +80,21 @@ pub async fn run(launch: Launch, settings: Settings) -> Result<(), WorkerError> 
     let Launch { api: address, attempt, secret } = launch;
     let issue = attempt.task.issue.clone();
     let claim = Claim { attempt, secret, nonce: nonce()? };
-    let claiming = Api::new(&address, None, Instant::now() + PATIENCE)?;
+    let claiming = Api::new(&address, None, CLAIM_PATIENCE)?;
     let assignment: Assignment = claiming.call(CLAIM_PATH, &claim).await?;
     drop(claiming);
 
     let deadline = Instant::now() + assignment.deadline.since(SystemTime::now().into());
-    let connect = || Api::new(&address, Some(assignment.token.clone()), deadline + PATIENCE);
+    let connect = || Api::new(&address, Some(assignment.token.clone()), PATIENCE);
     let api = connect()?;
     let journal = Journal::new(Redactor::new(secrets_in(&assignment).chain([claim.secret])));
     let mut courier = (journal.send_through(connect()?))
         .map_err(|error| WorkerError::Unusable(format!("cannot start a thread: {error}")))?;
 
     let work = steps::perform(&issue, &assignment, &settings, &api, &journal, deadline);
-    let out_of_time = |_| Fault::new(FailureKind::Exhausted, words::OUT_OF_TIME);
     let outcome = tokio::select! {
-        ended = timeout_at(deadline, Box::pin(work)) => ended.map_err(out_of_time).flatten(),
+        ended = Box::pin(work) => ended,
+        ended = out_of_time(&journal, deadline) => Err(ended?),
         Err(stopped) = courier.finished() => return Err(stopped),
     };
     let outcome = outcome.unwrap_or_else(|fault| Outcome::Failed(fault.at(journal.stage())));
@@ -102,6 +107,20 @@ pub async fn run(launch: Launch, settings: Settings) -> Result<(), WorkerError> 
             report(&api, &journal, &Outcome::Failed(failure)).await
         }
         reported => reported,
+    }
+}
+
+/// Returns when the task's own time is up, or the worker's patience with the orchestrator.
+async fn out_of_time(journal: &Journal, deadline: Instant) -> Result<Fault, WorkerError> {
+    loop {
+        let waited = journal.waited();
+        let time_left = (deadline + waited).saturating_duration_since(Instant::now());
+        if waited >= PATIENCE {
+            return Err(WorkerError::Unreachable(format!("waited {} s for it", waited.as_secs())));
+        } else if time_left.is_zero() {
+            return Ok(Fault::new(FailureKind::Exhausted, words::OUT_OF_TIME));
+        }
+        sleep(time_left.min(PATIENCE - waited)).await;
     }
 }
 
@@ -133,4 +152,32 @@ fn nonce() -> Result<String, WorkerError> {
     getrandom::fill(&mut bytes)
         .map_err(|error| WorkerError::Unusable(format!("no randomness: {error}")))?;
     Ok(hex::encode(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    #[tokio::test(start_paused = true)]
+    async fn waiting_for_the_orchestrator_takes_none_of_the_task_s_time() {
+        let (journal, start) = (Journal::new(Redactor::default()), Instant::now());
+        let wait = journal.waiting(sleep(3 * MINUTE));
+        let (fault, ()) = tokio::join!(out_of_time(&journal, start + MINUTE), wait);
+        assert_eq!((fault.unwrap().kind, start.elapsed()), (FailureKind::Exhausted, 4 * MINUTE));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_worker_that_waits_in_vain_leaves_without_a_result() {
+        let (journal, start) = (Journal::new(Redactor::default()), Instant::now());
+        let ended = tokio::select! {
+            ended = out_of_time(&journal, start + MINUTE) => ended,
+            () = journal.waiting(pending()) => unreachable!(),
+        };
+        assert!(matches!(ended, Err(WorkerError::Unreachable(_))));
+        assert_eq!(start.elapsed(), PATIENCE);
+    }
 }

@@ -83,7 +83,7 @@ pub(crate) async fn push(task: &Task<'_>, commit: &CommitSha, outcome: Outcome) 
 /// Every try has a grant of its own, so a stop that comes between two of them wins.
 async fn push_once(task: &Task<'_>, request: &PushRequest) -> Result<()> {
     let (git, checkout) = (&task.repo.git, &task.assignment.checkout);
-    let Grant { remote } = match task.api.call(GRANT_PATH, request).await {
+    let Grant { remote } = match task.journal.waiting(task.api.call(GRANT_PATH, request)).await {
         Ok(grant) => grant,
         Err(error @ WorkerError::Unreachable(_)) => {
             return Err(Fault::new(FailureKind::Outage, error.to_string()));

@@ -1,9 +1,7 @@
 //! A sandbox laid out for this task's repository, and the commands that run in it.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use lightsout_agent::{BrokenWorkbench, FileReply, FileRequest, Observer, ShellOutput, Workbench};
@@ -21,6 +19,7 @@ use crate::git::HISTORY_MOUNT;
 use crate::journal::Journal;
 use crate::task::Task;
 use crate::text::{clip, fence};
+use crate::workspace::ByHand;
 
 /// The longest that one setup command or check may run.
 pub(crate) const COMMAND_TIMEOUT: Duration = Duration::from_secs(20 * 60);
@@ -54,7 +53,7 @@ pub(crate) struct Shell {
     sandbox: Sandbox,
     scratch: PathBuf,
     journal: Journal,
-    by_hand: Mutex<BTreeSet<PathBuf>>,
+    pub(crate) by_hand: ByHand,
 }
 
 /// A command that the worker ran for its own purposes.
@@ -114,7 +113,7 @@ impl Shell {
             sandbox,
             scratch: layout.scratch.to_owned(),
             journal: task.journal.clone(),
-            by_hand: Mutex::default(),
+            by_hand: ByHand::default(),
         })
     }
 
@@ -136,11 +135,6 @@ impl Shell {
         let altered = self.execute(&line, COMMAND_TIMEOUT, MAX_LISTING_BYTES).await?.text;
         self.check_out(commit).await?;
         Ok(altered.split_terminator('\0').map(str::to_owned).collect())
-    }
-
-    /// The repository's files that an agent has named to `Write` or `Edit`.
-    pub(crate) fn by_hand(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
-        self.by_hand.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Runs a setup command or a check, and records it.
@@ -224,7 +218,7 @@ impl Workbench for Shell {
 
     async fn file(&self, request: FileRequest) -> Result<FileReply, BrokenWorkbench> {
         let written = request.written_path().map(PathBuf::from);
-        self.by_hand().extend(written.filter(|path| path.is_relative()));
+        self.by_hand.lock().extend(written.filter(|path| path.is_relative()));
         self.sandbox.call(&request).await.map_err(|error| broken(&error))
     }
 }

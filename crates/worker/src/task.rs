@@ -24,7 +24,7 @@ pub(crate) struct Task<'a> {
     pub(crate) assignment: &'a Assignment,
     pub(crate) api: &'a Api,
     pub(crate) journal: &'a Journal,
-    pub(crate) deadline: Instant,
+    deadline: Instant,
     pub(crate) repo: Repository,
     pub(crate) recipe: Recipe,
     /// The role's protected paths, and what the links among them lead to.
@@ -85,7 +85,7 @@ impl<'a> Task<'a> {
     }
 
     pub(crate) fn time_left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
+        (self.deadline + self.journal.waited()).saturating_duration_since(Instant::now())
     }
 
     /// Where the factory keeps this spec and plan.

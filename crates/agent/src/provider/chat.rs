@@ -36,15 +36,16 @@ impl Format for Chat {
         format!(r#""stream_options":{{"include_usage":true}},{tools}"messages":[{system},"#)
     }
 
-    fn user_message(&self, results: &[ToolResult<'_>], text: &str) -> String {
+    fn user_message(&self, results: &[ToolResult], text: &str) -> String {
         let Some((last, earlier)) = results.split_last() else {
             return json!({"role": "user", "content": text}).to_string();
         };
         let message = |id, content| json!({"role": "tool", "tool_call_id": id, "content": content});
         // Some chat templates refuse a user message straight after a tool's, so the text rides along.
         let closing = wording::paragraphs([&last.text, text]);
-        let earlier = earlier.iter().map(|result| format!("{},", message(result.id, &result.text)));
-        earlier.chain([message(last.id, &closing).to_string()]).collect()
+        let earlier =
+            earlier.iter().map(|result| format!("{},", message(&result.id, &result.text)));
+        earlier.chain([message(&last.id, &closing).to_string()]).collect()
     }
 
     fn image_frame(&self, media_type: &str) -> (String, &'static str) {

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use lightsout_core::{Model, Spend, Tokens};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -19,7 +20,7 @@ pub(crate) trait Format: Sync {
     /// The body's last fields, ending inside the array of messages where the first entry goes.
     fn preamble(&self, system: &str, tools: &[Definition]) -> String;
     /// Tool results, then `text`. Either may be empty.
-    fn user_message(&self, results: &[ToolResult<'_>], text: &str) -> String;
+    fn user_message(&self, results: &[ToolResult], text: &str) -> String;
     /// What stands before and after an image's base64 in a user message.
     fn image_frame(&self, media_type: &str) -> (String, &'static str);
     /// Asks for everything so far to be cached. `body` ends with a user message.
@@ -44,7 +45,7 @@ pub(crate) struct Answer {
     pub(crate) context_tokens: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Stop {
     /// With or without tool calls: servers disagree on which reason goes with those.
     Finished,
@@ -53,6 +54,7 @@ pub(crate) enum Stop {
     Refused,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct ToolCall {
     pub(crate) id: String,
     pub(crate) name: String,
@@ -76,8 +78,9 @@ impl ToolCall {
     }
 }
 
-pub(crate) struct ToolResult<'c> {
-    pub(crate) id: &'c str,
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ToolResult {
+    pub(crate) id: String,
     pub(crate) text: String,
     pub(crate) failed: bool,
 }

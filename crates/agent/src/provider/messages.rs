@@ -40,7 +40,7 @@ impl Format for Messages {
         format!(r#"{tools}{system}"messages":["#)
     }
 
-    fn user_message(&self, results: &[ToolResult<'_>], text: &str) -> String {
+    fn user_message(&self, results: &[ToolResult], text: &str) -> String {
         let results = results.iter().map(|ToolResult { id, text, failed }| {
             let mut block = json!({"type": "tool_result", "tool_use_id": id, "content": text});
             if *failed {

@@ -66,7 +66,8 @@ pub(crate) struct Endpoint<'a> {
     client: Client,
     /// OpenAI's newer models refuse `max_tokens`, and other servers ignore or refuse its successor.
     wants_max_completion_tokens: AtomicBool,
-    has_answered: AtomicBool,
+    /// Once it has, a closed port is an outage and not a wrong address.
+    pub(crate) has_answered: AtomicBool,
 }
 
 impl<'a> Endpoint<'a> {
@@ -175,7 +176,7 @@ impl<'a> Endpoint<'a> {
         let request = self.client.post(self.url.clone()).headers(self.headers.clone());
         let request = request.header("x-lightsout-task", label).body(self.body(prompt));
         let reply = stream::receive(request, self.format.decoder(), &mut tally);
-        let reply = tokio::time::timeout_at(meter.deadline, reply).await;
+        let reply = tokio::time::timeout_at(meter.deadline(), reply).await;
 
         let is_whole = matches!(reply, Ok(Ok(_)));
         self.has_answered.fetch_or(is_whole, Relaxed);

@@ -3,6 +3,7 @@
 mod path;
 mod subagent;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use lightsout_core::protocol::Activity;
@@ -66,21 +67,21 @@ struct Progress {
 }
 
 impl<W: Workbench> Run<'_, '_, W> {
-    /// Runs the calls in order, except the last of a reply that was cut off.
-    pub(crate) async fn call_tools<'c>(
+    /// Runs the calls that have no result yet, in order, except the last of a reply that was cut off.
+    pub(crate) async fn call_tools(
         &mut self,
-        calls: &'c [ToolCall],
+        calls: &[ToolCall],
         is_cut: bool,
-    ) -> Result<Vec<ToolResult<'c>>, AgentError> {
+    ) -> Result<(), AgentError> {
         let meter = &self.task.meter;
-        let mut results = Vec::with_capacity(calls.len());
-        for call in calls {
+        for (index, call) in calls.iter().enumerate().skip(self.conversation.standing.results.len())
+        {
             meter.check()?;
             let tool = call.name.clone();
             meter
                 .observer
                 .activity(Activity::ToolCall { tool: tool.clone(), subject: subject(call) });
-            let outcome = match is_cut && results.len() + 1 == calls.len() {
+            let outcome = match is_cut && index + 1 == calls.len() {
                 true => Err(ToolError::CutOff.into()),
                 false => self.call(call).await,
             };
@@ -92,14 +93,16 @@ impl<W: Workbench> Run<'_, '_, W> {
                     Output { text, failed: true, is_work: false }
                 }
             };
-            self.conversation.has_used_a_tool |= is_work;
+            self.conversation.standing.has_used_a_tool |= is_work;
             meter.observer.activity(Activity::ToolResult { tool, failed, output: text.clone() });
-            results.push(ToolResult { id: &call.id, text, failed });
+            let result = ToolResult { id: call.id.clone(), text, failed };
+            self.conversation.standing.results.push(result);
+            self.task.has_progressed.store(true, Relaxed);
         }
-        Ok(results)
+        Ok(())
     }
 
-    async fn call(&self, call: &ToolCall) -> Result<Output, Setback> {
+    async fn call(&mut self, call: &ToolCall) -> Result<Output, Setback> {
         let offered = &self.speaker.tools;
         let Some(tool) = Tool::named(&call.name).filter(|tool| offered.contains(tool)) else {
             let known = wording::list(offered.iter().map(|tool| tool.name()));
@@ -140,7 +143,7 @@ impl<W: Workbench> Run<'_, '_, W> {
         }
         let (root, path, max_bytes) = (root.to_owned(), place.into_path(), self.output_bytes());
         let reply = self.task.workbench.file(FileRequest { root, path, operation, max_bytes });
-        let reply = tokio::time::timeout_at(self.task.meter.deadline, reply).await;
+        let reply = tokio::time::timeout_at(self.task.meter.deadline(), reply).await;
         let reply = reply.map_err(|_| Setback::Fatal(self.task.meter.out_of_time()))??;
         Ok(Output { text: reply.text, failed: reply.failed, is_work: !reply.failed })
     }
@@ -154,7 +157,8 @@ impl<W: Workbench> Run<'_, '_, W> {
         let asked =
             timeout.filter(|ms| *ms > 0).map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis);
         let timeout = asked.min(MAX_COMMAND_TIMEOUT).min(self.task.meter.time_left());
-        let output = self.task.workbench.shell(&command, timeout, self.output_bytes()).await?;
+        let running = self.task.workbench.shell(&command, timeout, self.output_bytes());
+        let output = self.securing_the_reply(running).await?;
         let ending = match output.exit_code {
             Some(0) if output.text.trim().is_empty() => results::NO_OUTPUT.to_owned(),
             Some(0) => String::new(),

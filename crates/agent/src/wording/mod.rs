@@ -137,7 +137,7 @@ pub(crate) fn gist_of_answer(answer: &Answer) -> String {
     paragraphs(said.into_iter().chain(calls))
 }
 
-pub(crate) fn gist_of_results(results: &[ToolResult<'_>], text: &str) -> String {
+pub(crate) fn gist_of_results(results: &[ToolResult], text: &str) -> String {
     let told = (!text.is_empty()).then(|| format!("[instruction] {text}"));
     let results = results.iter().map(|result| {
         let label = if result.failed { "error" } else { "result" };

@@ -88,6 +88,7 @@ impl Scene {
             deadline: Instant::now() + self.time,
             workbench: &self.bench,
             observer: self,
+            keeper: None,
         })
     }
 

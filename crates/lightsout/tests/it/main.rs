@@ -1,12 +1,14 @@
 //! The built binary, run as a user would run it, with a scripted model on loopback.
 
 mod bad_input;
+mod chaos;
 mod confinement;
 mod flows;
 mod gitea;
 mod limits;
 mod projects;
 mod repositories;
+mod resuming;
 mod serve;
 mod steering;
 mod story;

@@ -26,6 +26,12 @@ pub struct View {
     _scratch: Scratch,
 }
 
+/// What git can hold at a path.
+pub enum Content {
+    File { bytes: Vec<u8>, executable: bool },
+    Link(PathBuf),
+}
+
 impl View {
     /// `lower` must not change while the view lives. `scratch` is created, and removed on drop.
     pub fn new(host: &Host, lower: &Path, scratch: &Path) -> io::Result<Self> {
@@ -58,16 +64,21 @@ impl View {
     /// The regular file at `path`, or `None` if there is none or a link stands on the way.
     /// A file over `max_bytes` is an error of kind [`io::ErrorKind::FileTooLarge`].
     pub fn read(&self, path: &Path, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = self.find(path)?.filter(|node| node.kind() == Kind::File) else {
-            return Ok(None);
-        };
-        let mut content = Vec::new();
-        file.open()?.take(max_bytes.saturating_add(1)).read_to_end(&mut content)?;
-        if content.len() as u64 > max_bytes {
-            let message = format!("{} is larger than {max_bytes} bytes", path.display());
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
-        }
-        Ok(Some(content))
+        let file = self.find(path)?.filter(|node| node.kind() == Kind::File);
+        file.map(|file| bytes_of(&file, path, max_bytes)).transpose()
+    }
+
+    /// Like [`read`](Self::read), but for a link too.
+    pub fn content(&self, path: &Path, max_bytes: u64) -> io::Result<Option<Content>> {
+        let Some(node) = self.find(path)? else { return Ok(None) };
+        Ok(match node.kind() {
+            Kind::File => Some(Content::File {
+                bytes: bytes_of(&node, path, max_bytes)?,
+                executable: node.is_executable(),
+            }),
+            Kind::Link => Some(Content::Link(node.link_target()?.into())),
+            Kind::Folder | Kind::Special => None,
+        })
     }
 
     /// Looks `path` up the way the overlay would.
@@ -103,6 +114,17 @@ impl View {
     }
 }
 
+fn bytes_of(file: &Node, path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    if file.metadata.len() > max_bytes {
+        let message = format!("{} is larger than {max_bytes} bytes", path.display());
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    // A running command may be adding to it.
+    let mut bytes = Vec::with_capacity(file.metadata.len() as usize);
+    file.open()?.take(file.metadata.len()).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 fn root(path: &Path) -> io::Result<Node> {
     Node::at(path)?.filter(|node| node.kind() == Kind::Folder).ok_or_else(|| {
         io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {}", path.display()))
@@ -110,5 +132,6 @@ fn root(path: &Path) -> io::Result<Node> {
 }
 
 fn child(folder: Option<&Node>, name: &OsStr) -> io::Result<Option<Node>> {
-    folder.map_or(Ok(None), |folder| folder.child(name))
+    // Looking into a file would make it executable.
+    folder.filter(|it| it.kind() == Kind::Folder).map_or(Ok(None), |folder| folder.child(name))
 }

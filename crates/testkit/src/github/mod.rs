@@ -12,6 +12,7 @@ mod server;
 mod state;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -113,6 +114,11 @@ impl FakeGitHub {
         drop(state);
         github.commit("trunk", &[("README.md", "# web\n")]);
         github
+    }
+
+    /// The bare repository.
+    pub fn folder(&self) -> PathBuf {
+        self.state().folder.clone()
     }
 
     pub fn set(&self, change: impl FnOnce(&mut Quirks)) {

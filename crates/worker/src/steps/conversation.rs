@@ -2,59 +2,27 @@
 
 use std::time::Duration;
 
-use lightsout_agent::{Agent, Image, Setup};
-use lightsout_core::CommitSha;
+use lightsout_agent::{Agent, Setup};
 use lightsout_core::paths::{PathPattern, PathRules};
 use lightsout_core::protocol::{Failure, Stage};
 use lightsout_core::role::{Phase, Step};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
-use crate::bench::Bench;
+use super::desk::Desk;
 use crate::capture::{Capture, capture};
+use crate::checkpoint::{Position, Resumed};
 use crate::fault::{Fault, Result};
-use crate::folders::Scratch;
 use crate::shell::Shell;
 use crate::snapshot::Snapshot;
 use crate::task::{Task, rules_of};
-use crate::words::{self, Briefing};
-use crate::{attachments, guard};
+use crate::{guard, words};
 
 /// Kept back from the agent for the commit, the push and the report.
 const PUBLISHING_TIME: Duration = Duration::from_secs(60);
 /// How often work goes back to the agent within one task, for whatever reason.
 const MAX_RETURNS: u32 = 3;
-
-/// The agent's sandbox, and the message that it starts from.
-pub(super) struct Desk<'a> {
-    bench: Bench,
-    opening: String,
-    images: Vec<Image<'a>>,
-    _inputs: Scratch,
-}
-
-impl<'a> Desk<'a> {
-    pub(super) async fn open(
-        task: &Task<'a>,
-        snapshot: &Snapshot,
-        commit: &CommitSha,
-        mut briefing: Briefing,
-    ) -> Result<Self> {
-        task.journal.enter(Stage::Sandbox);
-        let inputs = task.scratch.child("inputs")?;
-        let bench = Bench::open(task, snapshot, commit, Some(inputs.path())).await?;
-        briefing.failed_setup(bench.failed_setup.as_ref());
-        let attached = attachments::unpack(task.assignment, inputs.path())?;
-        briefing.attachments(&attached);
-        briefing.write_files(inputs.path())?;
-        let images = attached.into_iter().filter_map(|it| it.image).collect();
-        Ok(Self { bench, opening: briefing.message(), images, _inputs: inputs })
-    }
-
-    pub(super) async fn close(self) -> Result<()> {
-        self.bench.close().await
-    }
-}
 
 pub(super) struct Conversation<'a> {
     task: &'a Task<'a>,
@@ -62,9 +30,7 @@ pub(super) struct Conversation<'a> {
     desk: &'a Desk<'a>,
     rules: PathRules,
     agent: Agent<'a, Shell>,
-    /// The closing text of each phase that has an `outputFile`, by that file.
-    pub(super) output_files: Vec<(String, String)>,
-    pub(super) returns_left: u32,
+    pub(super) position: Position,
 }
 
 /// The role's own rules, widened to `writable` and narrowed by `protected`.
@@ -84,11 +50,12 @@ pub(super) fn path_rules(
 }
 
 impl<'a> Conversation<'a> {
-    /// Runs every phase of the role, and returns the last one's answer.
+    /// Runs the phases of the role that are still to do, and returns the last one's answer.
     pub(super) async fn hold<T: Serialize + DeserializeOwned>(
         task: &'a Task<'a>,
         snapshot: &'a Snapshot,
         desk: &'a Desk<'a>,
+        resumed: Option<Resumed>,
         rules: PathRules,
     ) -> Result<(Self, T)> {
         task.journal.enter(Stage::Agent);
@@ -97,28 +64,37 @@ impl<'a> Conversation<'a> {
             Step::Spec | Step::Implement => 2 * snapshot.baseline.took,
             Step::Review | Step::Triage => Duration::ZERO,
         };
+        let context = words::context(task, snapshot).await?;
+        let time_left = task.time_left();
+        let kept_back = (checking_time + PUBLISHING_TIME).min(time_left / 2);
         let agent = Agent::new(Setup {
             issue: &task.issue,
             role,
             models: &task.assignment.models,
-            context: words::context(task, snapshot).await?,
+            context,
             images: &desk.images,
             paths: rules.clone(),
             budget: task.assignment.budget,
-            deadline: task.deadline - (checking_time + PUBLISHING_TIME).min(task.time_left() / 2),
+            deadline: Instant::now() + time_left - kept_back,
             workbench: &desk.bench.shell,
             observer: task.journal,
+            keeper: Some(&desk.checkpoints),
         });
-        let agent = agent.map_err(Failure::from)?;
-        let (output_files, returns_left) = (Vec::new(), MAX_RETURNS);
-        let mut this = Self { task, snapshot, desk, rules, agent, output_files, returns_left };
-
+        let (mut agent, mut position) = (agent.map_err(Failure::from)?, Position::default());
         let mut opening = Some(desk.opening.as_str());
+        if let Some(resumed) = resumed {
+            agent.resume(resumed.memory, &resumed.news);
+            position = resumed.position;
+        }
+        let mut this = Self { task, snapshot, desk, rules, agent, position };
+
         let (last, earlier) = this.phases()?;
-        for phase in earlier {
+        for phase in earlier.iter().skip(this.position.phases_done) {
             let message = words::phase_message(opening.take(), phase);
             let text = this.agent.converse(phase, &message).await.map_err(Failure::from)?;
             this.keep(phase, text);
+            this.position.phases_done += 1;
+            desk.checkpoints.move_to(&this.position);
         }
         let answer = this.ask(&words::phase_message(opening, last)).await?;
         Ok((this, answer))
@@ -129,12 +105,17 @@ impl<'a> Conversation<'a> {
         phases.split_last().ok_or_else(|| Fault::setup("the role has no phase; give it one"))
     }
 
+    pub(super) fn returns_left(&self) -> u32 {
+        MAX_RETURNS - self.position.returns
+    }
+
     /// Uses up one of the returns, and gives the model's new answer.
     pub(super) async fn send_back<T: Serialize + DeserializeOwned>(
         &mut self,
         why: &str,
     ) -> Result<T> {
-        self.returns_left -= 1;
+        self.position.returns += 1;
+        self.desk.checkpoints.move_to(&self.position);
         self.ask(why).await
     }
 
@@ -149,8 +130,8 @@ impl<'a> Conversation<'a> {
 
     fn keep(&mut self, phase: &Phase, text: String) {
         if let Some(path) = phase.output_file(&self.task.issue) {
-            self.output_files.retain(|(earlier, _)| *earlier != path);
-            self.output_files.push((path, text));
+            self.position.output_files.retain(|(earlier, _)| *earlier != path);
+            self.position.output_files.push((path, text));
         }
     }
 
@@ -163,9 +144,9 @@ impl<'a> Conversation<'a> {
         let Task { journal, repo, .. } = self.task;
         loop {
             journal.enter(Stage::DiffCheck);
-            let work = capture(self.task, self.snapshot, &self.desk.bench, &self.rules).await?;
+            let work = capture(self.task, self.snapshot, &self.desk.workspace, &self.rules).await?;
             let flaws = guard::inspect(repo, &work, &self.rules, &journal.redactor()).await?;
-            *answer = match self.returns_left {
+            *answer = match self.returns_left() {
                 _ if flaws.is_empty() => return Ok(work),
                 0 => return Err(Fault::work(words::flaws_remain(&flaws))),
                 left => self.send_back(&words::mend_flaws(&flaws, left)).await?,

@@ -4,7 +4,8 @@ use lightsout_core::output::{CheckStatus, ImplementOutput};
 use lightsout_core::paths::PathRules;
 use lightsout_core::protocol::{Build, Checkout, Feedback, Outcome, Spec, Stage};
 
-use super::conversation::{Conversation, Desk, path_rules};
+use super::conversation::{Conversation, path_rules};
+use super::desk::Desk;
 use crate::fault::{Fault, Result};
 use crate::snapshot::Snapshot;
 use crate::task::Task;
@@ -47,9 +48,9 @@ pub(super) async fn perform(
     briefing.feedback(task, feedback);
     briefing.red_start(red_start.as_ref());
 
-    let desk = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
+    let (desk, resumed) = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
     let (mut conversation, mut output) =
-        Conversation::hold::<ImplementOutput>(task, snapshot, &desk, rules).await?;
+        Conversation::hold::<ImplementOutput>(task, snapshot, &desk, resumed, rules).await?;
 
     let (head, evidence) = loop {
         let work = conversation.work(&mut output).await?;
@@ -59,13 +60,14 @@ pub(super) async fn perform(
         if !disputed && !is_work {
             return Err(Fault::work("the agent neither changed anything nor disputed anything"));
         }
-        let candidate = publish::commit(task, &work.tree, &conversation.output_files).await?;
+        let candidate =
+            publish::commit(task, &work.tree, &conversation.position.output_files).await?;
         let mut evidence = checks::gather(task, snapshot, spec, &candidate).await?;
         evidence.warnings.extend(words::not_committed(&work.lost));
         if disputed || evidence.status() != CheckStatus::Failed {
             break (candidate, evidence);
         }
-        output = match conversation.returns_left {
+        output = match conversation.returns_left() {
             0 => return Err(Fault::work(words::checks_still_fail(&evidence, &work.lost))),
             left => {
                 conversation.send_back(&words::checks_fail(&evidence, &work.lost, left)).await?
@@ -73,7 +75,8 @@ pub(super) async fn perform(
         };
     };
 
-    let private_files = conversation.output_files.iter().map(|(path, _)| path.clone()).collect();
+    let private_files =
+        conversation.position.output_files.iter().map(|(path, _)| path.clone()).collect();
     drop(conversation);
     desk.close().await?;
     let build = Build { head: head.clone(), output, evidence, private_files };

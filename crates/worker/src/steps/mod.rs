@@ -1,6 +1,7 @@
 //! The kinds of task, and the conversation with a model that each is built around.
 
 mod conversation;
+mod desk;
 mod implement;
 mod review;
 mod spec;

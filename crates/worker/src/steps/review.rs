@@ -3,7 +3,8 @@
 use lightsout_core::output::{Evidence, Finding};
 use lightsout_core::protocol::{Outcome, Spec};
 
-use super::conversation::{Conversation, Desk, path_rules};
+use super::conversation::{Conversation, path_rules};
+use super::desk::Desk;
 use crate::fault::Result;
 use crate::snapshot::Snapshot;
 use crate::task::Task;
@@ -43,9 +44,9 @@ pub(super) async fn perform(
         git.patch(old, new, &except, MAX_PATCH_BYTES).await?,
     );
 
-    let desk = Desk::open(task, snapshot, &stand_in, briefing).await?;
+    let (desk, resumed) = Desk::open(task, snapshot, &stand_in, briefing).await?;
     let (_, output) =
-        Conversation::hold(task, snapshot, &desk, path_rules(task, &[], &[])?).await?;
+        Conversation::hold(task, snapshot, &desk, resumed, path_rules(task, &[], &[])?).await?;
     desk.close().await?;
     Ok(Outcome::Reviewed { head: head.clone(), output })
 }

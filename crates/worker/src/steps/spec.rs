@@ -6,9 +6,11 @@ use lightsout_core::output::{ACCEPTANCE, Check, CheckStatus, SpecOutput};
 use lightsout_core::protocol::{Feedback, Outcome, Spec, Stage};
 use lightsout_sandbox::Exit;
 
-use super::conversation::{Conversation, Desk, path_rules};
+use super::conversation::{Conversation, path_rules};
+use super::desk::Desk;
 use crate::bench::Bench;
 use crate::fault::{Fault, Result};
+use crate::folders::key_of;
 use crate::git::{Difference, Draft};
 use crate::publish;
 use crate::shell::COMMAND_TIMEOUT;
@@ -17,7 +19,6 @@ use crate::task::Task;
 use crate::words::{self, Briefing, NotRed};
 
 /// The acceptance tests as spec has left them.
-#[derive(PartialEq)]
 struct Tests {
     command: Option<String>,
     /// What they add to the merge base.
@@ -25,6 +26,13 @@ struct Tests {
 }
 
 impl Tests {
+    fn key(&self) -> String {
+        let files = self.files.iter().filter_map(|file| {
+            file.new.as_ref().map(|new| (file.path.as_os_str(), new.mode as u8, &new.id))
+        });
+        key_of(&(&self.command, files.collect::<Vec<_>>()))
+    }
+
     fn names(&self) -> Vec<String> {
         self.files.iter().map(Difference::name).collect()
     }
@@ -46,11 +54,10 @@ pub(super) async fn perform(
     let existing = task.repo.git.paths(task.repo.start.as_str()).await?.into_iter();
     let existing = existing.map(|path| path.to_string_lossy().into_owned());
     let rules = path_rules(task, own, &[])?.freezing(existing.filter(|path| !own.contains(path)));
-    let desk = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
+    let (desk, resumed) = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
     let (mut conversation, mut output) =
-        Conversation::hold::<SpecOutput>(task, snapshot, &desk, rules.clone()).await?;
+        Conversation::hold::<SpecOutput>(task, snapshot, &desk, resumed, rules.clone()).await?;
 
-    let mut shown: Option<(Tests, Check)> = None;
     let (tree, tests, red_run) = loop {
         let mut work = conversation.work(&mut output).await?;
         work.ignored.retain(|path| rules.check(path).is_ok());
@@ -59,7 +66,8 @@ pub(super) async fn perform(
             files: test_files(task, &work.tree, own).await?,
         };
         let Some(command) = &tests.command else { break (work.tree, tests, None) };
-        if let Some((_, red_run)) = shown.take_if(|(seen, _)| *seen == tests) {
+        let shown = &mut conversation.position.red_run;
+        if let Some((_, red_run)) = shown.take_if(|(seen, _)| *seen == tests.key()) {
             break (work.tree, tests, Some(red_run));
         }
 
@@ -70,21 +78,21 @@ pub(super) async fn perform(
         } else {
             run_on_base(task, snapshot, &tests.files, command).await?
         };
-        let is_last = conversation.returns_left == 0;
+        let is_last = conversation.returns_left() == 0;
         let message = match verdict {
             Ok(red_run) if is_last => break (work.tree, tests, Some(red_run)),
             Err(why) if is_last => return Err(Fault::work(why.cause())),
             Err(why) => why.message(),
             Ok(red_run) => {
                 let message = words::tests_are_red(&red_run, &tests.names(), &work.ignored);
-                shown = Some((tests, red_run));
+                conversation.position.red_run = Some((tests.key(), red_run));
                 message
             }
         };
         output = conversation.send_back(&message).await?;
     };
 
-    let mut written = std::mem::take(&mut conversation.output_files);
+    let mut written = std::mem::take(&mut conversation.position.output_files);
     written.push((task.issue.spec_path(), output.spec.clone()));
     drop(conversation);
     desk.close().await?;

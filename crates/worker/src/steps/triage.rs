@@ -44,6 +44,7 @@ pub(super) async fn perform(
         deadline,
         workbench: &Nowhere,
         observer: journal,
+        keeper: None,
     });
     let message = words::phase_message(Some(&words::triage(issue, brief, standing)), phase);
     let verdict = agent.map_err(Failure::from)?.conclude(phase, &message).await;

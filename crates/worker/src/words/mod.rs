@@ -20,6 +20,8 @@ pub(crate) use self::triage::{Standing, triage};
 pub(crate) const OUT_OF_TIME: &str =
     "the task ran out of time; raise the role's `timeout`, or split the issue into smaller ones";
 
+const MAX_FILES_NAMED: usize = 10;
+
 /// What begins a phase. The first one follows the briefing.
 pub(crate) fn phase_message(briefing: Option<&str>, phase: &Phase) -> String {
     match (briefing, phase.prompt.trim()) {
@@ -28,4 +30,20 @@ pub(crate) fn phase_message(briefing: Option<&str>, phase: &Phase) -> String {
         (None, "") => format!("Go on to the `{}` phase.", phase.name),
         (None, prompt) => prompt.to_owned(),
     }
+}
+
+/// What the model hears once, when another worker has taken its conversation up.
+pub(crate) fn restarted(too_large: &[String], failed_setup: Option<&str>) -> String {
+    let mut news = "Your sandbox was restarted a moment ago. \
+        Your changes to the repository's source files are kept. Running processes, /tmp, \
+        build output, other ignored files and whatever you installed by hand are gone."
+        .to_owned();
+    if !too_large.is_empty() {
+        let named = too_large[..too_large.len().min(MAX_FILES_NAMED)].join("`, `");
+        news += &format!(" So are your changes to files too large to commit: `{named}`.");
+    }
+    if let Some(command) = failed_setup {
+        news += &format!(" Setup ran again with your changes, and `{command}` failed.");
+    }
+    news
 }

@@ -7,7 +7,7 @@ use lightsout_core::protocol::{Attachment, Download};
 
 use crate::scene::{BUILD_FEATURE, Scene};
 
-const GIF: &[u8] = b"GIF89a\x10\0\x10\0\0\0\0";
+pub(crate) const GIF: &[u8] = b"GIF89a\x10\0\x10\0\0\0\0";
 
 #[tokio::test]
 async fn files_wait_under_safe_names_and_images_are_shown() {

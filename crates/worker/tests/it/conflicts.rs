@@ -36,7 +36,7 @@ impl Scene {
 }
 
 /// A branch and a base that have each written their own README.
-async fn rival_readmes() -> Scene {
+pub(crate) async fn rival_readmes() -> Scene {
     let scene = Scene::new();
     scene.quick("echo Shouts. > README.md").await.build();
     let line = "echo Waves. > README.md; echo Be brief. >> AGENTS.md";

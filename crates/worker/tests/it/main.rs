@@ -11,6 +11,7 @@ mod leftovers;
 mod orchestrator;
 mod origin;
 mod protocol;
+mod resuming;
 mod review;
 mod scene;
 mod setup;

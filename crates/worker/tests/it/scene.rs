@@ -125,6 +125,16 @@ impl Scene {
         &self,
         duty: Duty,
     ) -> impl Future<Output = Result<(), WorkerError>> + use<> {
+        self.orchestrator.record().checkpoints.clear();
+        self.launch_again(duty)
+    }
+
+    /// Sets up another attempt at the last task.
+    pub(crate) fn launch_again(
+        &self,
+        duty: Duty,
+    ) -> impl Future<Output = Result<(), WorkerError>> + use<> {
+        let checkpoints = std::mem::take(&mut self.orchestrator.record().checkpoints);
         let role = load_role(
             self.role_override,
             match duty {
@@ -141,7 +151,7 @@ impl Scene {
             duty,
             models: role.models().map(|name| (name.to_owned(), self.model(name))).collect(),
             resources: lightsout_core::Limits::default().resources,
-            checkpoints: 0,
+            checkpoints: checkpoints.len() as u64,
             budget: role.max_budget,
             role,
             checkout: Checkout { remote: self.remote.clone(), ..self.origin.checkout() },
@@ -149,7 +159,7 @@ impl Scene {
             network: self.network.clone(),
             deadline: Timestamp::from(SystemTime::now()) + self.time,
         });
-        *self.orchestrator.record() = Record { assignment, ..Record::default() };
+        *self.orchestrator.record() = Record { assignment, checkpoints, ..Record::default() };
         let secret = Secret::new("a-dummy-launch-secret");
         let launch = Launch { api: self.api.clone(), attempt: "LO-1.1.1".parse().unwrap(), secret };
         let settings = Settings {

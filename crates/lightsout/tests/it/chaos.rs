@@ -1,0 +1,320 @@
+//! Many issues through `serve`, while it and its workers are killed at random.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use lightsout_testkit::cli::{Machine, Serving, greeter};
+use lightsout_testkit::github::{FakeGitHub, MEMBER, SignIn};
+use lightsout_testkit::linear::{Actor, FakeLinear, Mode};
+use lightsout_testkit::model::{Reply, Request};
+use lightsout_testkit::rig::{Delivery, ForgeRig, TrackerRig, Who};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use serde_json::{Value, json};
+
+use crate::{LIGHTSOUT, each};
+
+const ISSUES: usize = 100;
+const KILLS: usize = 200;
+/// A task whose workers die three times running, with no progress, is rightly begun again.
+const LAST_ATTEMPT_AT_RISK: u32 = 2;
+/// Added to each kill's cue, which is a model request, so that it can fall in any stage.
+const MAX_DELAY_MS: usize = 120;
+const PATIENCE: Duration = Duration::from_secs(20 * 60);
+
+const LOCAL_REPOS: [&str; 2] = ["project", "second"];
+const QUICK: &str = "quick";
+/// Each step adds a line, so one that is lost or done twice shows.
+const STEPS: (&str, &str) = ("steps", "first\nchecked\nlast");
+
+/// What the model says in one conversation, turn by turn.
+fn script(task: &str) -> Vec<Reply> {
+    let test = Reply::write(greeter::ACCEPTANCE_TEST, "sh greet.sh | grep 'Hello, world'\n");
+    let command = format!("sh {}", greeter::ACCEPTANCE_TEST);
+    let spec = Reply::json(json!({
+        "summary": "Specified.", "spec": "# No name", "questions": [], "risk": 1,
+        "acceptanceCommand": command,
+    }));
+    let verify = Reply::tool("Agent", json!({"subagent_type": "verifier", "prompt": "Try it."}));
+    match task {
+        "spec" => vec![Reply::read(greeter::SCRIPT), test, spec.clone(), spec],
+        "implement" => vec![
+            Reply::read(greeter::SCRIPT),
+            Reply::text("Give the name a default."),
+            Reply::bash("echo first >> steps; touch scrap"),
+            greeter::rewrite(greeter::SOLUTION).and(verify),
+            Reply::bash("rm scrap && echo last >> steps"),
+            Reply::json(json!({"summary": "Built.", "limitations": []})),
+        ],
+        "verifier" => vec![Reply::bash("echo checked >> steps"), Reply::text("It works.")],
+        "review" => {
+            vec![Reply::bash("ls"), Reply::json(json!({"summary": "Good.", "findings": []}))]
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Its issue, role, conversation and turn.
+fn place(request: &Request) -> (&str, &str, &str, usize) {
+    let [issue, role, phase] = request.task().split('/').collect::<Vec<_>>()[..] else { panic!() };
+    (issue, role, if phase == "verifier" { phase } else { role }, request.assistant_turns())
+}
+
+/// SplitMix64.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mix = |x: u64, (shift, factor): (u32, u64)| (x ^ (x >> shift)).wrapping_mul(factor);
+        let rounds = [(30, 0xbf58_476d_1ce4_e5b9), (27, 0x94d0_49bb_1331_11eb), (31, 1)];
+        rounds.into_iter().fold(self.0, mix) as usize % limit
+    }
+}
+
+struct Ticket<'a> {
+    tracker: &'a dyn TrackerRig,
+    id: String,
+    is_quick: bool,
+    is_told_to_build: bool,
+}
+
+struct Storm<'a> {
+    machine: &'a Machine,
+    serving: Serving<'a>,
+    dice: Dice,
+    orchestrators_killed: usize,
+    /// By issue and task number.
+    workers_killed: BTreeMap<(String, u64), usize>,
+}
+
+impl Storm<'_> {
+    /// Whether there was anything to kill.
+    fn strike(&mut self) -> bool {
+        thread::sleep(Duration::from_millis(self.dice.below(MAX_DELAY_MS) as u64));
+        let folders = fs::read_dir(self.machine.path("factory/workers")).unwrap().flatten();
+        let mut attempts: Vec<_> =
+            folders.map(|it| it.file_name().into_string().unwrap()).collect();
+        attempts.sort();
+        let victim = self.dice.below(attempts.len().max(1));
+        let (workers, orchestrator) = match self.dice.below(10) {
+            0..6 => (attempts.get(victim..=victim).unwrap_or_default(), false),
+            6..9 => (&[][..], true),
+            _ => (&attempts[..], true),
+        };
+        if orchestrator {
+            self.serving.process.signal(Signal::KILL);
+        }
+        let killed = workers.iter().filter_map(|attempt| self.kill_worker(attempt)).count();
+        if orchestrator {
+            while !self.serving.process.has_ended() {
+                thread::yield_now();
+            }
+            self.serving = self.machine.serve();
+            self.orchestrators_killed += 1;
+        }
+        orchestrator || killed > 0
+    }
+
+    fn kill_worker(&mut self, attempt: &str) -> Option<()> {
+        let [issue, task, number] = attempt.split('.').collect::<Vec<_>>()[..] else { return None };
+        number.parse().ok().filter(|number: &u32| *number <= LAST_ATTEMPT_AT_RISK)?;
+        let folder = self.machine.path("factory/workers").join(attempt);
+        let pid = fs::read_to_string(folder.join("pid")).ok()?.parse().ok()?;
+        // Pinned and then checked, as the number may by now be some other process's.
+        let process = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
+        let arguments = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+        arguments.find(folder.to_str().unwrap())?;
+        pidfd_send_signal(process, Signal::KILL).ok()?;
+        *self.workers_killed.entry((issue.to_owned(), task.parse().unwrap())).or_default() += 1;
+        Some(())
+    }
+}
+
+#[test]
+#[ignore = "takes minutes; run scripts/test chaos"]
+fn every_issue_finishes_once_whatever_is_killed() {
+    let seed = env::var("CHAOS_SEED").map_or(std::process::id().into(), |it| it.parse().unwrap());
+    println!("CHAOS_SEED={seed}");
+    let (started, github) = (Instant::now(), FakeGitHub::start(SignIn::Tokens));
+    let linear = FakeLinear::start(Mode::Key, &github.repo());
+    let mut machine = factory(&linear, &github);
+    let asked = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&asked);
+    machine.model.respond_with(move |request| {
+        counter.fetch_add(1, Relaxed);
+        let (_, _, conversation, turn) = place(request);
+        script(conversation).into_iter().nth(turn)
+    });
+    let mut tickets = file_issues(&mut machine, &linear, &github);
+
+    let in_full = tickets.iter().filter(|ticket| !ticket.is_quick).count();
+    let needed = in_full * script("spec").len()
+        + ISSUES
+            * ["implement", "verifier", "review"].map(|it| script(it).len()).iter().sum::<usize>();
+    let mut dice = Dice(seed);
+    let mut cues: Vec<_> = (0..KILLS).map(|_| dice.below(needed * 9 / 10)).collect();
+    cues.sort_unstable_by(|a, b| b.cmp(a));
+    let (serving, workers_killed) = (machine.serve(), BTreeMap::new());
+    let mut storm =
+        Storm { machine: &machine, serving, dice, orchestrators_killed: 0, workers_killed };
+
+    let mut looked = Instant::now();
+    let issues = loop {
+        if cues.last().is_some_and(|cue| asked.load(Relaxed) > *cue) {
+            cues.pop_if(|_| storm.strike());
+        } else {
+            thread::sleep(Duration::from_millis(10));
+        }
+        if looked.elapsed() > Duration::from_secs(2) {
+            tickets.iter_mut().for_each(Ticket::read_the_spec);
+            let issues = machine.lightsout(&["issue", "list", "--json"]).exits(0).json();
+            let phases = each(&issues, "phase");
+            let is_stuck = phases.contains("escalated") || started.elapsed() > PATIENCE;
+            assert!(!is_stuck, "{issues:#}\n{}", storm.serving.process.said());
+            if phases.split(' ').filter(|phase| *phase == "ready").count() == ISSUES {
+                break issues.as_array().unwrap().clone();
+            }
+            looked = Instant::now();
+        }
+    };
+    assert_eq!(cues.len(), 0, "the work was done before the kills were");
+
+    for ticket in &tickets {
+        storm.serving.process.wait_until("the last comment", || ticket.said("Ready for you") > 0);
+    }
+    assert_eq!(machine.lightsout(&["dead-letters", "--json"]).json(), json!([]));
+    said_once(&tickets, &github);
+    let repeated = asked_once(&machine, &issues, &storm.workers_killed);
+    issues.iter().for_each(|issue| built_once(&machine, &github, issue));
+    assert_eq!(asked.load(Relaxed), needed + repeated);
+    println!(
+        "{ISSUES} issues ({in_full} in the full flow) in {} s. {KILLS} kills ended {} orchestrators \
+         and {} workers. {needed} model requests were needed, and {repeated} more were repeats.",
+        started.elapsed().as_secs(),
+        storm.orchestrators_killed,
+        storm.workers_killed.values().sum::<usize>(),
+    );
+}
+
+fn factory(linear: &FakeLinear, github: &FakeGitHub) -> Machine {
+    let mut machine = Machine::new(LIGHTSOUT);
+    github.commit("trunk", &greeter::FILES);
+    let repo = format!("[[repo]]\nurl = '{}'", github.repo());
+    let mut settings = format!(
+        "[limits]\ntasks = 4\ntasks_per_repo = 3\nusd_per_day = 1000\n\
+         {repo}\n{repo}\nlabels = ['{QUICK}']\nflow = 'quick'\n"
+    );
+    for name in LOCAL_REPOS {
+        machine.folder = machine.path(name);
+        fs::create_dir_all(&machine.folder).unwrap();
+        machine.commit(&greeter::FILES);
+        settings += &format!("[[repo]]\nurl = {:?}\n", machine.folder);
+    }
+    machine.connect(&[linear, github], Delivery::Polling, &settings);
+    machine
+}
+
+/// Of every five issues, two go to Linear, two to GitHub and one to a local repository.
+fn file_issues<'a>(
+    machine: &mut Machine,
+    linear: &'a FakeLinear,
+    github: &'a FakeGitHub,
+) -> Vec<Ticket<'a>> {
+    let mut tickets = Vec::new();
+    for round in 0..ISSUES / 5 {
+        for is_quick in [false, true] {
+            let [first, second] = [linear as &dyn TrackerRig, github].map(|tracker| Ticket {
+                tracker,
+                id: tracker.file(greeter::ISSUE, ""),
+                is_quick,
+                is_told_to_build: false,
+            });
+            if is_quick {
+                linear.label(&first.id, Actor::Member, QUICK, true);
+                github.label(&second.id, MEMBER, QUICK, true);
+            }
+            tickets.extend([first, second]);
+        }
+        let name = LOCAL_REPOS[round % LOCAL_REPOS.len()];
+        machine.folder = machine.path(name);
+        machine.lightsout(&["issue", "new", "--flow", QUICK, name]).exits(0);
+    }
+    tickets.iter().for_each(|ticket| ticket.tracker.hand_over(&ticket.id));
+    tickets
+}
+
+impl Ticket<'_> {
+    fn said(&self, text: &str) -> usize {
+        self.tracker.said(&self.id).iter().filter(|said| said.contains(text)).count()
+    }
+
+    fn read_the_spec(&mut self) {
+        if !self.is_quick && !self.is_told_to_build && self.said("The spec is ready") > 0 {
+            self.tracker.comment(&self.id, Who::Member, "/factory ready");
+            self.is_told_to_build = true;
+        }
+    }
+}
+
+/// Each ticket has its status and one comment for each of a person's turns, and one pull request.
+fn said_once(tickets: &[Ticket<'_>], forge: &dyn ForgeRig) {
+    for ticket in tickets {
+        let said = ticket.tracker.said(&ticket.id);
+        assert_eq!(said.len(), if ticket.is_quick { 2 } else { 3 }, "{said:#?}");
+    }
+    let pulls = forge.pulls();
+    let branches: BTreeSet<_> = pulls.iter().map(|pull| &pull.branch).collect();
+    assert_eq!((pulls.len(), branches.len()), (tickets.len(), tickets.len()));
+    for pull in &pulls {
+        let reviews = forge.said_on_pull(&pull.id);
+        assert!(pull.open && !pull.draft && reviews.len() == 1, "{pull:?}: {reviews:#?}");
+    }
+}
+
+/// Holds each task to two repeated requests for each of its killed workers. Returns all repeats.
+fn asked_once(
+    machine: &Machine,
+    issues: &[Value],
+    killed: &BTreeMap<(String, u64), usize>,
+) -> usize {
+    let (requests, mut all_repeats) = (machine.model.requests(), 0);
+    let places: Vec<_> = requests.iter().map(place).collect();
+    for issue in issues {
+        let key = issue["issue"].as_str().unwrap();
+        for task in issue["tasks"].as_array().unwrap() {
+            let own = || places.iter().filter(|it| it.0 == key && task["role"] == it.1);
+            let repeats = own().count() - own().collect::<BTreeSet<_>>().len();
+            let kills = killed.get(&(key.to_owned(), task["number"].as_u64().unwrap()));
+            assert!(repeats <= 2 * kills.unwrap_or(&0), "{key}: {repeats} for {kills:?}: {task}");
+            all_repeats += repeats;
+        }
+    }
+    all_repeats
+}
+
+/// One task for each role, one commit for each that writes, and the right files.
+fn built_once(machine: &Machine, github: &FakeGitHub, issue: &Value) {
+    let (roles, branch) = (each(&issue["tasks"], "role"), issue["branch"].as_str().unwrap());
+    let has_spec = !issue["risk"].is_null();
+    assert_eq!(
+        roles,
+        if has_spec { "spec implement review" } else { "implement review" },
+        "{issue:#}"
+    );
+    let (repo, base) = match LOCAL_REPOS.iter().find(|name| issue["title"] == **name) {
+        Some(name) => (machine.path(name), "main"),
+        None => (github.folder(), "trunk"),
+    };
+    let git = |args: &[&str]| machine.git(&[&["-C", repo.to_str().unwrap()], args].concat());
+    let commits = git(&["log", "--format=%s", &format!("{base}..{branch}")]);
+    assert_eq!(commits.lines().count(), 1 + usize::from(has_spec), "{commits}");
+    assert_eq!(issue["head"], git(&["rev-parse", branch]));
+    for (path, content) in [STEPS, (greeter::SCRIPT, greeter::SOLUTION)] {
+        assert_eq!(git(&["show", &format!("{branch}:{path}")]), content, "{branch}");
+    }
+    let changed = git(&["diff", "--name-only", base, branch]);
+    assert_eq!(changed.lines().count(), if has_spec { 5 } else { 3 }, "{changed}");
+}

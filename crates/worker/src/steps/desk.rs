@@ -1,0 +1,84 @@
+//! The agent's sandbox, new or as an earlier worker's last checkpoint left it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lightsout_agent::Image;
+use lightsout_core::CommitSha;
+use lightsout_core::protocol::Stage;
+
+use crate::attachments;
+use crate::bench::Bench;
+use crate::checkpoint::{Chain, Checkpoints, Restored, Resumed};
+use crate::fault::{Fault, Result};
+use crate::folders::Scratch;
+use crate::snapshot::Snapshot;
+use crate::task::Task;
+use crate::words::Briefing;
+use crate::workspace::Workspace;
+
+pub(super) struct Desk<'a> {
+    /// First, so that its processes end before the others let go of its view.
+    pub(super) bench: Bench,
+    pub(super) workspace: Arc<Workspace>,
+    pub(super) checkpoints: Checkpoints,
+    /// The message that a new conversation starts from.
+    pub(super) opening: String,
+    pub(super) images: Vec<Image<'a>>,
+    _inputs: Scratch,
+}
+
+impl<'a> Desk<'a> {
+    pub(super) async fn open(
+        task: &Task<'a>,
+        snapshot: &Snapshot,
+        commit: &CommitSha,
+        mut briefing: Briefing,
+    ) -> Result<(Self, Option<Resumed>)> {
+        task.journal.enter(Stage::Sandbox);
+        let inputs = task.scratch.child("inputs")?;
+        let open_bench = || Bench::open(task, snapshot, commit, Some(inputs.path()));
+        let (mut bench, mut chain) = (open_bench().await?, Chain::new(task).await?);
+        let resumed = match resume(task, &mut chain, &bench, commit, inputs.path()).await {
+            Ok(resumed) => resumed,
+            Err(fault) => {
+                task.journal
+                    .note(format!("Starting over, as the checkpoint is of no use: {fault}"));
+                drop(bench);
+                (bench, chain) = (open_bench().await?, Chain::new(task).await?);
+                None
+            }
+        };
+        let workspace = Arc::new(Workspace::of(task, snapshot, &bench).await?);
+        let checkpoints = Checkpoints::new(task, Arc::clone(&workspace), chain);
+
+        briefing.failed_setup(bench.failed_setup.as_ref());
+        let attached = attachments::unpack(task.assignment, inputs.path())?;
+        briefing.attachments(&attached);
+        briefing.write_files(inputs.path())?;
+        let images = attached.into_iter().filter_map(|it| it.image).collect();
+        let opening = briefing.message();
+        Ok((Self { checkpoints, workspace, bench, opening, images, _inputs: inputs }, resumed))
+    }
+
+    pub(super) async fn close(self) -> Result<()> {
+        drop((self.checkpoints, self.workspace));
+        self.bench.close().await
+    }
+}
+
+async fn resume(
+    task: &Task<'_>,
+    chain: &mut Chain,
+    bench: &Bench,
+    commit: &CommitSha,
+    inputs: &Path,
+) -> Result<Option<Resumed>> {
+    let restored = Restored::read(task, chain, inputs).await;
+    let Some(restored) = restored.map_err(|error| Fault::work(error.to_string()))? else {
+        return Ok(None);
+    };
+    let resumed = restored.apply(task, &bench.shell, commit).await?;
+    task.journal.note("Going on from the last checkpoint");
+    Ok(Some(resumed))
+}
