@@ -14,6 +14,11 @@ use crate::tables::{
 /// The issue after an event, or the reason why the event changed nothing.
 pub(crate) type Applied = Result<Issue, Ignored>;
 
+fn logged(issue: &IssueKey, ignored: Ignored) -> Ignored {
+    tracing::debug!(%issue, ?ignored);
+    ignored
+}
+
 impl Orchestrator {
     pub async fn instruct(
         &self,
@@ -60,12 +65,12 @@ impl Orchestrator {
                     value: StoredIssue { issue: issue.clone(), events: 0 },
                     expect: Expect::Absent,
                 },
-                (None, None) => return Ok((Vec::new(), Err(Ignored::NotHandedOver))),
+                (None, None) => return Ok((Vec::new(), Err(logged(key, Ignored::NotHandedOver)))),
             };
             let floor = FLOOR.get_or_default(self.store(), THE_FLOOR).await?;
             match events_for(&stored.value.issue, &floor.value) {
                 Ok(events) => self.plan(stored, floor, events).await,
-                Err(ignored) => Ok((Vec::new(), Err(ignored))),
+                Err(ignored) => Ok((Vec::new(), Err(logged(key, ignored)))),
             }
         })
         .await?;
@@ -105,7 +110,7 @@ impl Orchestrator {
                         Expect::Anything,
                     ));
                 }
-                Err(ignored) => last_ignored = ignored,
+                Err(ignored) => last_ignored = logged(&issue.key, ignored),
             }
         }
         if writes.is_empty() {
@@ -114,7 +119,7 @@ impl Orchestrator {
         tracing::info!(issue = %issue.key, phase = issue.phase.name(), revision = issue.revision);
 
         writes.extend(reindex(before, &issue));
-        writes.extend(litter(before, &issue));
+        writes.extend(litter(before, &issue, now));
         writes.extend(self.enqueue(&issue.key, count, commands).await?);
 
         let mut next_floor = floor.value.clone();

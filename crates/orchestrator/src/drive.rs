@@ -1,4 +1,6 @@
 //! Calls the steps, for a process that stays up. No step depends on being called from here.
+//!
+//! Every `select!` is biased, so that nothing but the ports decides the order of a run.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -55,12 +57,11 @@ impl Orchestrator {
                 runs.push(async move { self.run_front(lane, queue).await.map(|()| subject) });
             }
             tokio::select! {
-                           Some(finished) = runs.next() => {
-            subjects.remove(&finished?);
+                biased;
+                Some(finished) = runs.next() => drop(subjects.remove(&finished?)),
+                _ = changes.changed() => {}
+                () = self.until(next_due) => {}
             }
-                           _ = changes.changed() => {}
-                           () = self.until(next_due) => {}
-                       }
         }
     }
 
@@ -70,6 +71,7 @@ impl Orchestrator {
             changes.mark_unchanged();
             let next_due = self.admit(scope).await?;
             tokio::select! {
+                biased;
                 _ = changes.changed() => {}
                 () = self.until(next_due) => {}
             }
@@ -94,6 +96,7 @@ impl Orchestrator {
             self.sweep().await?;
             self.changes.send_replace(());
             tokio::select! {
+                biased;
                 () = self.ports.launcher.worker_ended() => {}
                 () = sleep(interval) => {}
             }

@@ -4,11 +4,13 @@ use lightsout_core::protocol::{
     Brief, Checkout, Failure, FailureKind, Outcome, Remote, Report, Stage,
 };
 use lightsout_core::role::Step;
-use lightsout_core::{AttemptId, CommitSha, Departure, Event, Issue, Secret, Spend, Target};
+use lightsout_core::{
+    AttemptId, CommitSha, Departure, Event, Issue, Secret, Spend, Target, Timestamp,
+};
 
-use crate::ports::{Expect, PortError, PortResult};
+use crate::ports::{Expect, PortError, PortResult, Write};
 use crate::table::transact;
-use crate::tables::{ATTEMPTS, Attempt, BRIEFINGS, Briefing};
+use crate::tables::{ATTEMPTS, Attempt, BRIEFINGS, Briefing, FLOOR, THE_FLOOR};
 use crate::task_api::fingerprint;
 use crate::{Orchestrator, RepoSettings};
 
@@ -60,31 +62,59 @@ impl Orchestrator {
     }
 
     async fn launch(&self, issue: &Issue, attempt: &AttemptId) -> PortResult<()> {
-        let wanted = issue.live_task(attempt).is_some_and(|task| task.is_running());
-        // This may be a repeat after a crash, so look before launching.
-        if !wanted
-            || self.ports.launcher.workers().await?.iter().any(|worker| worker.attempt == *attempt)
-        {
+        if !issue.live_task(attempt).is_some_and(|task| task.is_running()) {
             return Ok(());
+        }
+        let key = attempt.to_string();
+        if ATTEMPTS.get(self.store(), &key).await?.is_some() {
+            // A repeat after a crash. A worker that is not there may have come and gone, so only a
+            // new attempt may launch another.
+            let workers = self.ports.launcher.workers().await?;
+            let is_there = workers.iter().any(|worker| worker.attempt == *attempt);
+            return if is_there { Ok(()) } else { self.dismiss(attempt).await };
         }
         let Some(briefing) = self.brief(issue, attempt).await? else { return Ok(()) };
 
         let secret = new_secret()?;
+        let briefing = BRIEFINGS.put(&key, &briefing, Expect::Anything);
+        if self.enrol(attempt, fingerprint(&secret), self.now(), Some(briefing)).await? {
+            self.ports.launcher.launch(attempt, &secret).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes an attempt's record, which only one caller ever can: the one who may launch it, or
+    /// the one who ends it unlaunched.
+    pub(crate) async fn enrol(
+        &self,
+        attempt: &AttemptId,
+        secret_hash: String,
+        last_seen: Timestamp,
+        briefing: Option<Write>,
+    ) -> PortResult<bool> {
+        let key = attempt.to_string();
         let record = Attempt {
-            secret_hash: fingerprint(&secret),
+            secret_hash,
             token_hash: None,
-            last_seen: self.now(),
+            last_seen,
             spend: Spend::default(),
             next_sequence: 0,
             log_bytes: 0,
         };
-        let key = attempt.to_string();
-        let writes = vec![
-            ATTEMPTS.put(&key, &record, Expect::Anything),
-            BRIEFINGS.put(&key, &briefing, Expect::Anything),
-        ];
-        transact(self.store(), || async { Ok((writes.clone(), ())) }).await?;
-        self.ports.launcher.launch(attempt, &secret).await
+        transact(self.store(), || async {
+            // The record goes with the slot. Written after that had gone, it would stay for ever.
+            let floor = FLOOR.get_or_default(self.store(), THE_FLOOR).await?;
+            let has_slot = floor.value.slots.iter().any(|slot| slot.attempt == *attempt);
+            if !has_slot || ATTEMPTS.get(self.store(), &key).await?.is_some() {
+                return Ok((Vec::new(), false));
+            }
+            let writes = [
+                FLOOR.put(THE_FLOOR, &floor.value, floor.expect),
+                ATTEMPTS.put(&key, &record, Expect::Absent),
+            ];
+            Ok((writes.into_iter().chain(briefing.clone()).collect(), true))
+        })
+        .await
     }
 
     /// Fixes what the attempt will work from. `None` if it needs no worker: it has been stopped

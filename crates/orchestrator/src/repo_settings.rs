@@ -1,6 +1,7 @@
 //! A repository's `.lightsout` folder, laid over the built-in roles.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
 use lightsout_core::Name;
@@ -8,6 +9,12 @@ use lightsout_core::role::{Role, RoleFolder, Step};
 use lightsout_core::settings::{RepoConfig, SettingError};
 
 static BUILT_IN_ROLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../roles");
+
+/// What most repositories use as it is, read once rather than at every launch.
+static UNCHANGED_ROLES: LazyLock<BTreeMap<Name, Role>> = LazyLock::new(|| {
+    let load = |step: Step| Role::load(&step.role(), &RoleFolder::default(), built_in);
+    Step::ALL.map(|step| (step.role(), load(step).expect("the built-in roles are valid"))).into()
+});
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct RepoSettings {
@@ -19,8 +26,7 @@ impl RepoSettings {
     /// Loads every role, not only the next one, so that a mistake shows before money is spent.
     pub fn load(files: &BTreeMap<String, Vec<u8>>) -> Result<Self, SettingError> {
         let mut config = RepoConfig::default();
-        let mut folders: BTreeMap<Name, RoleFolder> =
-            Step::ALL.iter().map(|step| (step.role(), RoleFolder::default())).collect();
+        let mut folders = BTreeMap::<Name, RoleFolder>::new();
 
         for (path, bytes) in files {
             let mistake = |message: &str| SettingError::new(&format!(".lightsout/{path}"), message);
@@ -48,21 +54,19 @@ impl RepoSettings {
             }
         }
 
-        let load = |(name, mut folder): (Name, RoleFolder)| {
+        let mut roles = UNCHANGED_ROLES.clone();
+        for (name, mut folder) in folders {
             folder.path = format!(".lightsout/roles/{name}");
             let role = Role::load(&name, &folder, built_in)?;
-            // The built-in schemas are tested, so only a repository's own are worth compiling.
-            if !folder.files.is_empty()
-                && let Err(error) = jsonschema::validator_for(&role.output_schema)
-            {
+            if let Err(error) = jsonschema::validator_for(&role.output_schema) {
                 return Err(SettingError::new(
                     &folder.path,
                     format!("its output schema is not valid: {error}"),
                 ));
             }
-            Ok((name, role))
-        };
-        Ok(Self { config, roles: folders.into_iter().map(load).collect::<Result<_, _>>()? })
+            roles.insert(name, role);
+        }
+        Ok(Self { config, roles })
     }
 
     /// Every role that must review, the built-in one first.

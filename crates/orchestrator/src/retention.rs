@@ -2,7 +2,9 @@
 //!
 //! An issue's own record is never deleted: it is what stops a finished issue being built again.
 
-use lightsout_core::{Issue, IssueKey, Task, TaskState};
+use std::time::Duration;
+
+use lightsout_core::{Issue, IssueKey, Task, TaskState, Timestamp};
 
 use crate::Orchestrator;
 use crate::checkpoints::folder_of;
@@ -10,28 +12,33 @@ use crate::ports::{Expect, PortResult, Write};
 use crate::table::Table;
 use crate::tables::{ENDED, HISTORY};
 
-/// Blob prefixes that are to be deleted.
-const LITTER: Table<()> = Table::new("litter");
+/// Blob prefixes that are to be deleted, each with its time, soonest first.
+const LITTER: Table<(Timestamp, String)> = Table::new("litter");
 
+/// A checkpoint that was on its way when its task ended has landed by then.
+const SECOND_PASS_AFTER: Duration = Duration::from_secs(10 * 60);
 const PER_SWEEP: usize = 32;
 const HISTORY_PER_COMMIT: usize = 200;
 
 /// The writes that mark the checkpoints of tasks that have just ended for good.
-pub(crate) fn litter(before: &Issue, after: &Issue) -> Vec<Write> {
+pub(crate) fn litter(before: &Issue, after: &Issue, now: Timestamp) -> Vec<Write> {
     let may_go_on = |task: &Task| task.allowance().is_some() || task.state == TaskState::Suspended;
     let ended =
         before.tasks.iter().zip(&after.tasks).filter(|(was, is)| may_go_on(was) && !may_go_on(is));
-    ended
-        .map(|(_, task)| {
-            LITTER.put(&folder_of(&after.attempt_of(task).task), &(), Expect::Anything)
+    let passes = |(_, task)| {
+        let folder = folder_of(&after.attempt_of(task).task);
+        [now, now + SECOND_PASS_AFTER].map(|due| {
+            LITTER.put(&format!("{:020}/{folder}", due.0), &(due, folder.clone()), Expect::Anything)
         })
-        .collect()
+    };
+    ended.flat_map(passes).collect()
 }
 
 impl Orchestrator {
     pub(crate) async fn clear_away(&self) -> PortResult<()> {
-        for row in LITTER.list(self.store(), "", "", PER_SWEEP).await? {
-            self.ports.blobs.delete(&row.key).await?;
+        let litter = LITTER.list(self.store(), "", "", PER_SWEEP).await?;
+        for row in litter.iter().take_while(|row| row.value.0 <= self.now()) {
+            self.ports.blobs.delete(&row.value.1).await?;
             let _ = self.store().commit(vec![LITTER.delete(&row.key, row.expect)]).await?;
         }
 

@@ -3,15 +3,20 @@
 
 use std::time::Duration;
 
-use lightsout_core::{Event, Slot, Timestamp};
+use lightsout_core::{AttemptId, Event, Slot, Timestamp};
 
 use crate::Orchestrator;
 use crate::ports::{PortResult, Worker};
+use crate::table::Table;
 use crate::tables::{ATTEMPTS, DEADLINES};
 
 /// Many missed heartbeats, so that a slow machine or a short outage loses no work.
 const SILENCE: Duration = Duration::from_secs(120);
 const DEADLINES_PER_SWEEP: usize = 64;
+
+/// One record: the workers that run on without a slot, and when each was first seen to.
+const STRAYS: Table<Vec<(AttemptId, Timestamp)>> = Table::new("strays");
+const THE_STRAYS: &str = "strays";
 
 impl Orchestrator {
     /// Acts for every issue, whatever the scope: a dead worker must not keep a slot from others.
@@ -27,7 +32,10 @@ impl Orchestrator {
             troubles.extend(self.check_on(slot, worker, listed_at).await.err());
         }
         let has_slot = |worker: &Worker| slots.iter().any(|slot| slot.attempt == worker.attempt);
-        for worker in workers.iter().filter(|worker| worker.ended.is_some() && !has_slot(worker)) {
+        let strays: Vec<_> = workers.iter().filter(|worker| !has_slot(worker)).collect();
+        let overdue = self.overdue_among(&strays).await?;
+        for worker in strays.iter().filter(|it| it.ended.is_some() || overdue.contains(&it.attempt))
+        {
             troubles.extend(self.ports.launcher.remove(&worker.attempt).await.err());
         }
         for trouble in troubles {
@@ -39,6 +47,27 @@ impl Orchestrator {
             self.tell(&due.value.issue, Event::DeadlinePassed).await?;
         }
         self.clear_away().await
+    }
+
+    /// A worker without a slot has only to clear up and exit, but it can hang at that too.
+    async fn overdue_among(&self, strays: &[&Worker]) -> PortResult<Vec<AttemptId>> {
+        let known = STRAYS.get_or_default(self.store(), THE_STRAYS).await?;
+        let first_seen = |worker: &&Worker| {
+            let earlier = known.value.iter().find(|(attempt, _)| *attempt == worker.attempt);
+            earlier.cloned().unwrap_or_else(|| (worker.attempt.clone(), self.now()))
+        };
+        let running: Vec<_> =
+            strays.iter().filter(|worker| worker.ended.is_none()).map(first_seen).collect();
+        if running != known.value {
+            let write = if running.is_empty() {
+                STRAYS.delete(THE_STRAYS, known.expect)
+            } else {
+                STRAYS.put(THE_STRAYS, &running, known.expect)
+            };
+            let _ = self.store().commit(vec![write]).await?;
+        }
+        let overdue = running.into_iter().filter(|(_, since)| self.now().since(*since) >= SILENCE);
+        Ok(overdue.map(|(attempt, _)| attempt).collect())
     }
 
     async fn check_on(
@@ -61,8 +90,13 @@ impl Orchestrator {
             (None, Some(record)) if record.token_hash.is_some() && record.last_seen < listed_at => {
                 None
             }
-            // It was never launched.
-            (_, None) if is_silent_since(slot.since) => None,
+            // It was never launched. With a record that no secret fits, it now never will be.
+            (_, None)
+                if is_silent_since(slot.since)
+                    && self.enrol(&slot.attempt, String::new(), slot.since, None).await? =>
+            {
+                None
+            }
             _ => return Ok(()),
         };
         self.end_worker(&slot.attempt, crash).await

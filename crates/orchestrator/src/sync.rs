@@ -1,16 +1,22 @@
 //! Reads a tracker or forge as it stands, and turns what it finds into events.
 
+use std::time::Duration;
+
 use lightsout_core::protocol::MAX_ATTACHMENTS;
 use lightsout_core::routing::{Route, route};
 use lightsout_core::{
     Event, HandOver, Ignored, Issue, IssueKey, Phase, Place, Remark, Target, TicketRef,
 };
 
+use crate::Orchestrator;
 use crate::ports::{
     Ci, Comment, Destination, Handing, PortError, PortResult, PullRequestState, Standing, Ticket,
 };
 use crate::tables::{BY_NAME, ticket_name};
-use crate::{Orchestrator, Signal};
+
+/// A reading was dropped because it may be older than one that got in first. It is no failure, and
+/// whoever asked for it asks again at once.
+pub(crate) const OVERTAKEN: PortError = PortError::Throttled(Duration::ZERO);
 
 impl Orchestrator {
     pub(crate) async fn sync_ticket(&self, source: &TicketRef) -> PortResult<()> {
@@ -42,8 +48,7 @@ impl Orchestrator {
         if issue.live_tasks().next().is_none() {
             let _ = self.sync_pull_request(&issue.key).await;
         }
-        self.apply_reading(issue, vec![Event::Withdrawn], Signal::Ticket(issue.ticket.clone()))
-            .await
+        self.apply_reading(issue, vec![Event::Withdrawn]).await
     }
 
     async fn take_in(
@@ -111,37 +116,37 @@ impl Orchestrator {
                 issue.key
             )));
         }
-        self.apply_reading(&issue, events, Signal::Ticket(source.clone())).await
+        self.apply_reading(&issue, events).await
     }
 
-    /// Applies what was found by a reading that began while the issue was `before`. If another
-    /// reading got in meanwhile, this may be the older one, so it is dropped and made `again`.
-    async fn apply_reading(
-        &self,
-        before: &Issue,
-        events: Vec<Event>,
-        again: Signal,
-    ) -> PortResult<()> {
+    /// Applies what was found by a reading that began while the issue was `before`.
+    async fn apply_reading(&self, before: &Issue, events: Vec<Event>) -> PortResult<()> {
         let mirrored = |issue: &Issue| {
-            let Issue { hand_over, brief, open_blockers, pull_request, phase, .. } = issue.clone();
+            let Issue { hand_over, brief, open_blockers, pull_request, phase, .. } = issue;
             (
-                hand_over,
-                brief.title,
-                brief.body,
-                open_blockers,
-                pull_request,
+                hand_over.clone(),
+                brief.title.clone(),
+                brief.body.clone(),
+                open_blockers.clone(),
+                pull_request.clone(),
                 matches!(phase, Phase::Closed { .. }),
             )
         };
+        self.apply_unless_overtaken(before, events, mirrored).await
+    }
+
+    /// Applies `events` only if the `part` of the issue that they rest on is as it was `before`.
+    async fn apply_unless_overtaken<T: PartialEq>(
+        &self,
+        before: &Issue,
+        events: Vec<Event>,
+        part: impl Fn(&Issue) -> T,
+    ) -> PortResult<()> {
         let applied = self.commit_events(&before.key, Some(before), |now, _| {
-            if mirrored(now) == mirrored(before) {
-                Ok(events.clone())
-            } else {
-                Err(Ignored::Overtaken)
-            }
+            if part(now) == part(before) { Ok(events.clone()) } else { Err(Ignored::Overtaken) }
         });
         match applied.await? {
-            Err(Ignored::Overtaken) => self.receive(vec![again]).await,
+            Err(Ignored::Overtaken) => Err(OVERTAKEN),
             _ => Ok(()),
         }
     }
@@ -206,7 +211,7 @@ impl Orchestrator {
             return Ok(());
         };
         let Some(pull_request) = &issue.pull_request else { return Ok(()) };
-        let (forge, again) = (self.forge(&issue.target.repo)?, Signal::PullRequest(key.clone()));
+        let forge = self.forge(&issue.target.repo)?;
 
         let (head, conflicts_with, comments) =
             match forge.pull_request_state(&issue, pull_request).await? {
@@ -214,10 +219,10 @@ impl Orchestrator {
                     (head, conflicts_with, comments)
                 }
                 PullRequestState::Merged => {
-                    return self.apply_reading(&issue, vec![Event::Merged], again).await;
+                    return self.apply_reading(&issue, vec![Event::Merged]).await;
                 }
                 PullRequestState::Closed => {
-                    return self.apply_reading(&issue, vec![Event::Closed], again).await;
+                    return self.apply_reading(&issue, vec![Event::Closed]).await;
                 }
             };
         let mut events = vec![
@@ -232,7 +237,7 @@ impl Orchestrator {
                 .filter(|remark| !issue.heard.contains(&remark.id))
                 .map(Event::Commented),
         );
-        self.apply_reading(&issue, events, again).await?;
+        self.apply_reading(&issue, events).await?;
 
         let judging = self
             .issue(key)
@@ -241,7 +246,11 @@ impl Orchestrator {
         let Some(issue) = judging else { return Ok(()) };
         match forge.ci(&issue, &head).await? {
             Ci::Pending => Ok(()),
-            Ci::Finished(result) => self.tell(key, Event::CiFinished { head, result }).await,
+            // Another reading may since have found a red run, and begun the wait anew.
+            Ci::Finished(result) => {
+                let finished = vec![Event::CiFinished { head, result }];
+                self.apply_unless_overtaken(&issue, finished, |issue| issue.phase.clone()).await
+            }
             Ci::Red(run) => self.tell(key, Event::CiFailed { head, run }).await,
         }
     }
@@ -251,6 +260,8 @@ impl Orchestrator {
             return Ok(());
         }
         let pull_request = self.forge(&issue.target.repo)?.publish(issue).await?;
-        self.tell(&issue.key, Event::PullRequestOpened(pull_request)).await
+        // A restart may since have left this one behind.
+        let opened = vec![Event::PullRequestOpened(pull_request)];
+        self.apply_unless_overtaken(issue, opened, |issue| issue.pull_request.clone()).await
     }
 }

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use crate::ports::{Access, PortError};
 use crate::queries::log_key;
+use crate::sync::OVERTAKEN;
 use crate::table::{Row, transact};
 use crate::tables::{ATTEMPTS, Attempt, BRIEFINGS};
 use crate::{Orchestrator, checkpoints};
@@ -124,7 +125,9 @@ impl Orchestrator {
         // Tracker and forge may know of a stop, a merge or a close that no webhook has brought yet.
         // A tracker that is down must not hold the push back, so that one is only worth a try.
         let ticket = self.still_wanted(&attempt).await?.ticket;
-        let _ = timeout(TRACKER_PATIENCE, self.sync_ticket(&ticket)).await;
+        if timeout(TRACKER_PATIENCE, self.sync_ticket(&ticket)).await == Ok(Err(OVERTAKEN)) {
+            return Err(OVERTAKEN.into());
+        }
         if let Err(error) = self.sync_pull_request(&key).await {
             return Err(self.give_up_if_refused(&attempt, Stage::Push, error).await);
         }

@@ -10,4 +10,5 @@ pub mod linear;
 pub mod model;
 pub mod rig;
 pub mod traffic;
+pub mod sim;
 pub mod world;

@@ -17,7 +17,7 @@ use std::mem;
 
 use crate::role::Step;
 use crate::{
-    Command, Escalation, Event, Flow, Ignored, Issue, Limits, Notice, Order, Phase, Timestamp,
+    Command, Escalation, Event, Flow, Ignored, Issue, Limits, Notice, Order, Phase, Task, Timestamp,
 };
 
 /// What a decision may know besides the issue and the event.
@@ -70,6 +70,7 @@ pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision,
         Event::CommandFailed { command, cause } => next.on_command_failed(&command, cause),
     }?;
 
+    next.drop_outdated_notices();
     let shown = |issue: &Issue| {
         (issue.phase.clone(), issue.pull_request.clone(), issue.open_blockers.clone())
     };
@@ -118,17 +119,31 @@ impl Next<'_> {
         self.issue.phase = Phase::Escalated { reason, resume: Box::new(resume) };
     }
 
+    /// One comment can be two instructions, and only where the second leaves the issue is news.
+    fn drop_outdated_notices(&mut self) {
+        let is_turn = |command: &Command| matches!(command, Command::Announce(notice) if !matches!(notice, Notice::Reply(_)));
+        let still_holds = usize::from(self.issue.phase.order().is_none());
+        let turns = self.commands.iter().filter(|command| is_turn(command)).count();
+        let outdated = self.commands.extract_if(.., |command| is_turn(command));
+        outdated.take(turns.saturating_sub(still_holds)).for_each(drop);
+    }
+
     /// Stops everything, until a person starts it again.
     fn end(&mut self, ending: impl FnOnce(Box<Phase>) -> Phase) {
+        self.issue.phase = ending(Box::new(self.halt()));
         self.stop_tasks(|_| true);
         self.issue.ended_at = Some(self.ctx.now);
-        self.issue.phase = ending(Box::new(self.halt()));
     }
 
     /// Stops the work in hand, and returns the phase from which it could go on. Triage carries on.
     fn halt(&mut self) -> Phase {
-        self.stop_tasks(|task| task.step != Step::Triage);
+        let in_hand = |task: &Task| task.step != Step::Triage;
+        let is_outdated = (self.issue.tasks.iter())
+            .any(|task| in_hand(task) && task.is_running() && task.revision != self.issue.revision);
+        self.stop_tasks(in_hand);
         match mem::replace(&mut self.issue.phase, Phase::New) {
+            // The new revision was to be queued when this task reported, which now it never will.
+            Phase::Working { order } if is_outdated => queued(self.revised(order)),
             Phase::Working { order } => queued(order),
             Phase::Escalated { resume, .. }
             | Phase::Cancelled { resume }

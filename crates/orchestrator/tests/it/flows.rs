@@ -52,6 +52,7 @@ fn a_finished_issue_leaves_only_its_record_and_history() {
     let factory = Scenario::default();
     full_story(&factory);
     factory.change_pull("WEB-1", |pull| pull.ended = Some(PullRequestState::Merged));
+    factory.pass(crate::minutes(10));
     assert_eq!(
         Vec::from_iter(factory.store.census().into_keys()),
         ["by_name", "ended", "floor", "history", "issues", "newest", "polls"]

@@ -8,8 +8,10 @@ mod limits;
 mod outbox;
 mod people;
 mod protocol;
+mod races;
 mod resuming;
 mod roles;
+mod simulator;
 mod trackers;
 
 use std::time::Duration;

@@ -44,7 +44,7 @@ fn a_task_goes_on_with_its_checkpoints_its_base_its_spend_and_its_time() {
 #[test]
 fn a_chain_runs_across_attempts_and_can_begin_again() {
     let factory = implementing();
-    let attempts: [(&[(u64, &str)], &[&str]); 4] = [
+    let attempts: [(&[_], &[&str]); 4] = [
         (&[(0, "a"), (1, "b"), (2, "c")], &["a", "b", "c"]),
         (&[(2, "C"), (3, "d")], &["a", "b", "C", "d"]),
         (&[(4, "e"), (0, "all"), (1, "f")], &["all", "f"]),

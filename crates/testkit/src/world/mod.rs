@@ -7,16 +7,21 @@ mod worker;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::poll_immediate;
 use lightsout_core::protocol::FailedJob;
 use lightsout_core::routing::Route;
 use lightsout_core::{
     CiResult, CommitSha, Flow, Ignored, Instruction, Issue, IssueKey, Limits, Place, RedRun,
     Redactor, Secret, Target, TicketRef, Timestamp,
 };
-use lightsout_orchestrator::ports::{Ci, Comment, Destination, Handing, Standing, Ticket};
+use lightsout_orchestrator::ports::{
+    Blobs, Ci, Clock, Comment, Destination, Forge, Handing, Launcher, Models, Source, Standing,
+    Store, Ticket, Tracker,
+};
 use lightsout_orchestrator::{Focus, Lane, Orchestrator, Ports, Scope, Settings, Signal};
 use tokio::runtime::{Builder, Runtime};
 
@@ -52,8 +57,11 @@ pub fn repo(name: &str) -> String {
     format!("https://forge.invalid/acme/{name}")
 }
 
-fn orchestrator(outside: &Arc<Outside>, store: &Arc<MemoryStore>, limits: Limits) -> Orchestrator {
-    let ports = Ports {
+pub(crate) fn ports(
+    outside: &Arc<impl Tracker + Forge + Source + Launcher + Models + Clock + 'static>,
+    store: &Arc<impl Store + Blobs + 'static>,
+) -> Ports {
+    Ports {
         store: store.clone(),
         blobs: store.clone(),
         trackers: vec![outside.clone()],
@@ -62,27 +70,51 @@ fn orchestrator(outside: &Arc<Outside>, store: &Arc<MemoryStore>, limits: Limits
         launcher: outside.clone(),
         models: outside.clone(),
         clock: outside.clone(),
-    };
+    }
+}
+
+pub(crate) fn settings(limits: Limits) -> Settings {
     let route = |name| Route { repo: repo(name), flow: Flow::Quick, ..Route::default() };
-    let settings = Settings {
+    Settings {
         name: "test".to_owned(),
         limits,
         allowed_hosts: Vec::new(),
         routes: vec![route("WEB"), route("API")],
         bots: vec![LISTED_BOT.to_owned()],
         redactor: Redactor::new([Secret::new(OPERATORS_SECRET)]),
-    };
-    Orchestrator::new(ports, settings)
+    }
+}
+
+/// An issue's key begins with the name of its repository.
+pub(crate) fn repo_of(issue: &IssueKey) -> String {
+    repo(issue.as_str().split('-').next().unwrap())
+}
+
+/// One that has not been handed over.
+pub(crate) fn ticket(issue: &IssueKey, flow: Flow) -> Ticket {
+    let target = Target { repo: repo_of(issue), base: BASE.to_owned(), flow, auto_ready: false };
+    Ticket {
+        key: issue.clone(),
+        url: None,
+        hand_over: None,
+        title: "Add it".to_owned(),
+        body: String::new(),
+        text_is_vouched_for: true,
+        destination: Destination::Known(target),
+        open_blockers: BTreeSet::new(),
+        comments: Vec::new(),
+        attachments: Vec::new(),
+    }
 }
 
 impl Scenario {
     pub fn with_limits(limits: Limits) -> Self {
-        let (outside, store) = (Arc::<Outside>::default(), Arc::default());
+        let (outside, store) = (Arc::<Outside>::default(), Arc::<MemoryStore>::default());
         outside.facts().now = NOON_IN_2030;
         outside.facts().branches.insert(BASE.to_owned(), sha(0));
         let runtime = Builder::new_current_thread().enable_time().build().unwrap();
         Self {
-            orchestrator: orchestrator(&outside, &store, limits),
+            orchestrator: Orchestrator::new(ports(&outside, &store), settings(limits)),
             outside,
             store,
             runtime,
@@ -93,12 +125,20 @@ impl Scenario {
 
     /// A new orchestrator on the same store, remembering nothing else.
     pub fn restart(&mut self, limits: Limits) {
-        self.orchestrator = orchestrator(&self.outside, &self.store, limits);
+        self.orchestrator = Orchestrator::new(ports(&self.outside, &self.store), settings(limits));
         self.settle();
     }
 
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
         self.runtime.block_on(future)
+    }
+
+    /// Runs `work` until it has to wait for a late reply, lets `meanwhile` happen, and finishes it.
+    pub fn during<T>(&self, work: impl Future<Output = T>, meanwhile: impl FnOnce()) -> T {
+        let mut work = pin!(work);
+        assert!(self.wait(poll_immediate(&mut work)).is_none(), "no reply was late");
+        meanwhile();
+        self.wait(work)
     }
 
     /// Runs every step until nothing more is due.
@@ -143,26 +183,9 @@ impl Scenario {
         self.outside.facts().faults.entry(port).or_default().extend(faults);
     }
 
-    /// Files an issue, as `prepare` leaves it, and hands it over. Its key's prefix names its repository.
+    /// Files an issue, as `prepare` leaves it, and hands it over.
     pub fn hand_over_with(&self, issue: &str, flow: Flow, prepare: impl FnOnce(&mut Ticket)) {
-        let repo = repo(issue.split('-').next().unwrap());
-        let ticket = Ticket {
-            key: key(issue),
-            url: None,
-            hand_over: Some(self.handing()),
-            title: "Add it".to_owned(),
-            body: String::new(),
-            text_is_vouched_for: true,
-            destination: Destination::Known(Target {
-                repo,
-                base: BASE.to_owned(),
-                flow,
-                auto_ready: false,
-            }),
-            open_blockers: BTreeSet::new(),
-            comments: Vec::new(),
-            attachments: Vec::new(),
-        };
+        let ticket = Ticket { hand_over: Some(self.handing()), ..ticket(&key(issue), flow) };
         self.outside.facts().tickets.insert(issue.to_owned(), ticket);
         self.edit(issue, prepare);
     }
@@ -200,8 +223,8 @@ impl Scenario {
 
     pub fn change_pull(&self, issue: &str, change: impl FnOnce(&mut Pull)) {
         change(self.outside.facts().pulls.get_mut(&key(issue)).unwrap());
-        let repo = self.issue(issue).target.repo;
-        self.signal(Signal::Repository { repo, focus: Focus::PullRequest(issue.to_owned()) });
+        let focus = Focus::PullRequest(self.outside.facts().pulls[&key(issue)].id.clone());
+        self.signal(Signal::Repository { repo: self.issue(issue).target.repo, focus });
     }
 
     fn next_number(&self) -> u64 {

@@ -1,6 +1,7 @@
 //! Everything outside the orchestrator, in memory: tracker, forge, launcher, models and clock.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use lightsout_orchestrator::ports::{
     Access, Ci, Clock, Comment, Forge, Launcher, Models, PortError, PortResult, PullRequestState,
     Rejection, Source, Ticket, Tracker, Webhook, Worker,
 };
+use tokio::task::yield_now;
 
 pub const TRACKER: &str = "fake";
 pub const MODEL_KEY: &str = "the-model-key";
@@ -42,6 +44,7 @@ pub struct Facts {
 
     pub branches: BTreeMap<String, CommitSha>,
     pub settings_files: BTreeMap<String, Vec<u8>>,
+    /// Each issue's latest. Any before it are closed.
     pub pulls: BTreeMap<IssueKey, Pull>,
     /// `None` where the repository has no CI. Otherwise a commit that is not here is pending.
     pub ci: Option<BTreeMap<CommitSha, Ci>>,
@@ -55,10 +58,15 @@ pub enum Fault {
     Fails(PortError),
     /// The call has its effect, and the caller never learns of it.
     ReplyLost,
+    /// The call has its effect, and its reply waits for [`Scenario::during`](super::Scenario::during).
+    ReplyLate,
+    /// Nothing happens to this call, so that the next fault meets the one after.
+    Spared,
 }
 
 #[derive(Default)]
 pub struct Pull {
+    pub id: String,
     pub draft: bool,
     pub ended: Option<PullRequestState>,
     pub conflicts_with: Option<CommitSha>,
@@ -75,24 +83,33 @@ impl Outside {
         self.0.lock().unwrap()
     }
 
-    fn post(&self, port: &'static str, id: &str, text: String) -> PortResult<()> {
+    async fn post(&self, port: &'static str, id: &str, text: String) -> PortResult<()> {
         self.call(port, |facts| {
             if facts.posted.insert(id.to_owned()) {
                 facts.journal.push(text);
             }
         })
+        .await
     }
 
-    fn call<T>(&self, port: &'static str, effect: impl FnOnce(&mut Facts) -> T) -> PortResult<T> {
-        let mut facts = self.facts();
-        match facts.faults.entry(port).or_default().pop_front() {
-            None => Ok(effect(&mut facts)),
-            Some(Fault::Fails(error)) => Err(error),
-            Some(Fault::ReplyLost) => {
-                effect(&mut facts);
-                Err(PortError::Unavailable(format!("the {port} hung up")))
-            }
+    async fn call<T>(
+        &self,
+        port: &'static str,
+        effect: impl FnOnce(&mut Facts) -> T,
+    ) -> PortResult<T> {
+        let fault = self.facts().faults.get_mut(port).and_then(VecDeque::pop_front);
+        if let Some(Fault::Fails(error)) = fault {
+            return Err(error);
         }
+        let reply = effect(&mut self.facts());
+        match fault {
+            Some(Fault::ReplyLost) => {
+                return Err(PortError::Unavailable(format!("the {port} hung up")));
+            }
+            Some(Fault::ReplyLate) => yield_now().await,
+            _ => {}
+        }
+        Ok(reply)
     }
 }
 
@@ -131,11 +148,12 @@ impl Tracker for Outside {
     }
 
     async fn ticket(&self, id: &str) -> PortResult<Option<Ticket>> {
-        self.call("tickets", |facts| facts.tickets.get(id).cloned())
+        self.call("tickets", |facts| facts.tickets.get(id).cloned()).await
     }
 
     async fn download(&self, attachment: &Attachment) -> PortResult<Vec<u8>> {
-        let bytes = self.call("tracker", |facts| facts.uploads.get(&attachment.url).cloned())?;
+        let bytes =
+            self.call("tracker", |facts| facts.uploads.get(&attachment.url).cloned()).await?;
         bytes.ok_or(PortError::Refused("no such upload".to_owned()))
     }
 
@@ -143,6 +161,7 @@ impl Tracker for Outside {
         self.call("tracker", |facts| {
             facts.statuses.insert(issue.key.clone(), issue.phase.name());
         })
+        .await
     }
 
     async fn announce(&self, issue: &Issue, notice_id: &str, notice: &Notice) -> PortResult<()> {
@@ -154,7 +173,7 @@ impl Tracker for Outside {
             Notice::Approved { .. } => "approved".to_owned(),
             Notice::Escalated(reason) => format!("escalated: {reason}"),
         };
-        self.post("tracker", notice_id, format!("{} {text}", issue.key))
+        self.post("tracker", notice_id, format!("{} {text}", issue.key)).await
     }
 }
 
@@ -177,6 +196,7 @@ impl Source for Outside {
         self.call("source", |facts| {
             (facts.unannounced[seen..].to_vec(), facts.unannounced.len().to_string())
         })
+        .await
     }
 }
 
@@ -191,11 +211,11 @@ impl Forge for Outside {
     }
 
     async fn default_branch(&self, _: &str) -> PortResult<String> {
-        self.call("forge", |_| super::BASE.to_owned())
+        self.call("forge", |_| super::BASE.to_owned()).await
     }
 
     async fn branch_head(&self, _: &str, branch: &str) -> PortResult<Option<CommitSha>> {
-        self.call("forge", |facts| facts.branches.get(branch).cloned())
+        self.call("forge", |facts| facts.branches.get(branch).cloned()).await
     }
 
     async fn settings_files(
@@ -203,7 +223,7 @@ impl Forge for Outside {
         _: &str,
         _: &CommitSha,
     ) -> PortResult<BTreeMap<String, Vec<u8>>> {
-        self.call("forge", |facts| facts.settings_files.clone())
+        self.call("forge", |facts| facts.settings_files.clone()).await
     }
 
     async fn remote(&self, repo: &str, access: Access) -> PortResult<Remote> {
@@ -211,37 +231,46 @@ impl Forge for Outside {
             user: "factory".to_owned(),
             token: Secret::new(format!("git-token-{access:?}")),
         };
-        self.call("forge", |_| Remote { url: repo.to_owned(), login: Some(login) })
+        self.call("forge", |_| Remote { url: repo.to_owned(), login: Some(login) }).await
     }
 
     async fn publish(&self, issue: &Issue) -> PortResult<PullRequest> {
         let draft = issue.is_draft();
         self.call("forge", |facts| {
-            let before = facts
-                .pulls
-                .remove(&issue.key)
-                .filter(|pull| pull.ended.is_none() || issue.pull_request.is_some());
             let state = if draft { "draft" } else { "ready" };
-            match &before {
-                None => facts.journal.push(format!("{} pull request opened: {state}", issue.key)),
-                Some(pull) if pull.draft != draft => {
-                    facts.journal.push(format!("{} pull request: {state}", issue.key))
+            let is_it = |pull: &&mut Pull| match &issue.pull_request {
+                Some(known) => known.id == pull.id,
+                None => pull.ended.is_none(),
+            };
+            if let Some(pull) = facts.pulls.get_mut(&issue.key).filter(is_it) {
+                if mem::replace(&mut pull.draft, draft) != draft {
+                    facts.journal.push(format!("{} pull request: {state}", issue.key));
                 }
-                Some(_) => {}
+                return PullRequest { id: pull.id.clone(), url: None };
             }
-            facts.pulls.insert(issue.key.clone(), Pull { draft, ..before.unwrap_or_default() });
-            PullRequest { id: issue.key.to_string(), url: None }
+            issue.pull_request.clone().unwrap_or_else(|| {
+                facts.journal.push(format!("{} pull request opened: {state}", issue.key));
+                let earlier = facts.pulls.get(&issue.key);
+                let id = earlier.map_or(issue.key.to_string(), |pull| format!("{}+", pull.id));
+                let pull = Pull { id: id.clone(), draft, ..Pull::default() };
+                facts.pulls.insert(issue.key.clone(), pull);
+                PullRequest { id, url: None }
+            })
         })
+        .await
     }
 
     async fn pull_request_state(
         &self,
         issue: &Issue,
-        _: &PullRequest,
+        pull: &PullRequest,
     ) -> PortResult<PullRequestState> {
         self.call("forge", |facts| {
             let head = facts.branches.get(&issue.key.branch()).cloned();
-            let Pull { ended, conflicts_with, comments, .. } = &facts.pulls[&issue.key];
+            let Pull { id, ended, conflicts_with, comments, .. } = &facts.pulls[&issue.key];
+            if *id != pull.id {
+                return PullRequestState::Closed;
+            }
             let open = |head| PullRequestState::Open {
                 head,
                 conflicts_with: conflicts_with.clone(),
@@ -249,6 +278,7 @@ impl Forge for Outside {
             };
             ended.clone().or(head.map(open)).unwrap_or(PullRequestState::Closed)
         })
+        .await
     }
 
     async fn ci(&self, _: &Issue, head: &CommitSha) -> PortResult<Ci> {
@@ -256,10 +286,11 @@ impl Forge for Outside {
             None => Ci::Finished(CiResult::Absent),
             Some(runs) => runs.get(head).cloned().unwrap_or(Ci::Pending),
         })
+        .await
     }
 
     async fn rerun_ci(&self, issue: &Issue, _: &CommitSha, run: &str) -> PortResult<()> {
-        self.post("forge", &format!("rerun {run}"), format!("{} CI rerun", issue.key))
+        self.post("forge", &format!("rerun {run}"), format!("{} CI rerun", issue.key)).await
     }
 
     async fn post_review(
@@ -274,6 +305,7 @@ impl Forge for Outside {
             id,
             format!("{} review posted, findings: {}", issue.key, review.output.findings.len()),
         )
+        .await
     }
 
     async fn reply(
@@ -285,7 +317,7 @@ impl Forge for Outside {
         text: &str,
     ) -> PortResult<()> {
         let place = thread.map_or("the pull request", |thread| &thread.path);
-        self.post("forge", id, format!("{} replies on {place}: {text}", issue.key))
+        self.post("forge", id, format!("{} replies on {place}: {text}", issue.key)).await
     }
 }
 
@@ -299,6 +331,7 @@ impl Launcher for Outside {
             assert!(earlier.is_none(), "{attempt} was launched twice");
             facts.journal.push(format!("launch {attempt}"));
         })
+        .await
     }
 
     async fn workers(&self) -> PortResult<Vec<Worker>> {
@@ -319,5 +352,6 @@ impl Launcher for Outside {
                 facts.journal.push(format!("kill {attempt}"));
             }
         })
+        .await
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use lightsout_orchestrator::ports::{Blobs, Commit, PortResult, Record, Store, Write};
@@ -10,6 +11,8 @@ use lightsout_orchestrator::ports::{Blobs, Commit, PortResult, Record, Store, Wr
 #[derive(Default)]
 pub struct MemoryStore {
     contents: Mutex<Contents>,
+    /// The next listing of blobs waits for [`Scenario::during`](super::Scenario::during).
+    pub lists_blobs_late: AtomicBool,
 }
 
 #[derive(Default)]
@@ -29,6 +32,11 @@ impl MemoryStore {
             .map(|(name, table)| (*name, table.len()))
             .filter(|(_, size)| *size > 0)
             .collect()
+    }
+
+    pub fn keys_of(&self, table: &str) -> Vec<String> {
+        let contents = self.contents.lock().unwrap();
+        contents.tables.get(table).into_iter().flat_map(BTreeMap::keys).cloned().collect()
     }
 
     /// Every record, for searching.
@@ -101,6 +109,9 @@ impl Blobs for MemoryStore {
     }
 
     async fn keys(&self, prefix: &str, after: &str, limit: usize) -> PortResult<Vec<String>> {
+        if self.lists_blobs_late.swap(false, Ordering::Relaxed) {
+            tokio::task::yield_now().await;
+        }
         Ok(page(&self.contents.lock().unwrap().blobs, prefix, after)
             .take(limit)
             .map(|(key, _)| key.clone())

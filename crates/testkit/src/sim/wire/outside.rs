@@ -1,0 +1,217 @@
+//! The tracker, the forge and the launcher, at the far end of the wire.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use lightsout_core::protocol::{Attachment, Remote};
+use lightsout_core::{
+    AttemptId, CommitSha, Issue, Model, Notice, PullRequest, Review, Secret, Thread, Timestamp,
+};
+use lightsout_orchestrator::Signal;
+use lightsout_orchestrator::ports::{
+    Access, Ci, Clock, Forge, Launcher, Models, PortResult, PullRequestState, Rejection, Source,
+    Ticket, Tracker, Webhook, Worker,
+};
+
+use super::Wire;
+use crate::sim::actors::{ci, worker};
+use crate::sim::invariants::{Post, Seen};
+use crate::world::{TRACKER, key};
+
+impl Wire {
+    async fn post(
+        &self,
+        issue: &Issue,
+        id: &str,
+        post: Post,
+        effect: impl Future<Output = PortResult<()>>,
+    ) -> PortResult<()> {
+        let system = if matches!(post, Post::Notice(_)) { "tracker" } else { "forge" };
+        self.reach(system, "post", &issue.key, async {
+            self.sim.see(Seen::Posted { issue: &issue.key, id, post: &post });
+            effect.await
+        })
+        .await
+    }
+}
+
+impl Clock for Wire {
+    fn now(&self) -> Timestamp {
+        self.sim.now()
+    }
+}
+
+impl Models for Wire {
+    fn resolve(&self, name: &str) -> PortResult<Model> {
+        self.sim.outside.resolve(name)
+    }
+}
+
+#[async_trait]
+impl Tracker for Wire {
+    fn name(&self) -> &str {
+        TRACKER
+    }
+
+    async fn ticket(&self, id: &str) -> PortResult<Option<Ticket>> {
+        self.reach("tracker", "read the ticket", &id, async {
+            self.sim.see(Seen::TicketRead(&key(id)));
+            self.sim.outside.ticket(id).await
+        })
+        .await
+    }
+
+    async fn download(&self, attachment: &Attachment) -> PortResult<Vec<u8>> {
+        self.reach("tracker", "download", &attachment.url, self.sim.outside.download(attachment))
+            .await
+    }
+
+    async fn show_status(&self, issue: &Issue) -> PortResult<()> {
+        self.reach("tracker", "show the status", &issue.key, self.sim.outside.show_status(issue))
+            .await
+    }
+
+    async fn announce(&self, issue: &Issue, id: &str, notice: &Notice) -> PortResult<()> {
+        let post = Post::Notice(notice.clone());
+        self.post(issue, id, post, self.sim.outside.announce(issue, id, notice)).await
+    }
+}
+
+#[async_trait]
+impl Source for Wire {
+    fn name(&self) -> &str {
+        TRACKER
+    }
+
+    fn read_webhook(&self, webhook: &Webhook<'_>) -> Result<Vec<Signal>, Rejection> {
+        self.sim.outside.read_webhook(webhook)
+    }
+
+    fn poll_interval(&self) -> Duration {
+        self.sim.outside.poll_interval()
+    }
+
+    async fn poll(&self, cursor: Option<&str>) -> PortResult<(Vec<Signal>, String)> {
+        self.reach("tracker", "poll", &"tracker", self.sim.outside.poll(cursor)).await
+    }
+}
+
+#[async_trait]
+impl Forge for Wire {
+    fn serves(&self, repo: &str) -> bool {
+        self.sim.outside.serves(repo)
+    }
+
+    fn hosts(&self) -> Vec<String> {
+        self.sim.outside.hosts()
+    }
+
+    async fn default_branch(&self, repo: &str) -> PortResult<String> {
+        let effect = self.sim.outside.default_branch(repo);
+        self.reach("forge", "read the default branch", &repo, effect).await
+    }
+
+    async fn branch_head(&self, repo: &str, branch: &str) -> PortResult<Option<CommitSha>> {
+        let effect = self.sim.outside.branch_head(repo, branch);
+        self.reach("forge", "read the head", &branch, effect).await
+    }
+
+    async fn settings_files(
+        &self,
+        repo: &str,
+        commit: &CommitSha,
+    ) -> PortResult<BTreeMap<String, Vec<u8>>> {
+        let effect = self.sim.outside.settings_files(repo, commit);
+        self.reach("forge", "read the settings", &repo, effect).await
+    }
+
+    async fn remote(&self, repo: &str, access: Access) -> PortResult<Remote> {
+        self.reach("forge", "get a token", &repo, self.sim.outside.remote(repo, access)).await
+    }
+
+    async fn publish(&self, issue: &Issue) -> PortResult<PullRequest> {
+        self.reach("forge", "publish", &issue.key, async {
+            let pull = self.sim.outside.publish(issue).await?;
+            self.sim.see(Seen::Published { issue: &issue.key, id: &pull.id });
+            Ok(pull)
+        })
+        .await
+    }
+
+    async fn pull_request_state(
+        &self,
+        issue: &Issue,
+        pull: &PullRequest,
+    ) -> PortResult<PullRequestState> {
+        let effect = self.sim.outside.pull_request_state(issue, pull);
+        self.reach("forge", "read the pull request", &issue.key, effect).await
+    }
+
+    async fn ci(&self, issue: &Issue, head: &CommitSha) -> PortResult<Ci> {
+        self.reach("forge", "read CI", &issue.key, self.sim.outside.ci(issue, head)).await
+    }
+
+    async fn rerun_ci(&self, issue: &Issue, head: &CommitSha, run: &str) -> PortResult<()> {
+        self.reach("forge", "rerun CI", &issue.key, async {
+            ci::rerun(&self.sim, &issue.key, head, run);
+            self.sim.outside.rerun_ci(issue, head, run).await
+        })
+        .await
+    }
+
+    async fn post_review(
+        &self,
+        issue: &Issue,
+        pull: &PullRequest,
+        id: &str,
+        review: &Review,
+    ) -> PortResult<()> {
+        let post = Post::Review(review.output.summary.clone());
+        self.post(issue, id, post, self.sim.outside.post_review(issue, pull, id, review)).await
+    }
+
+    async fn reply(
+        &self,
+        issue: &Issue,
+        pull: &PullRequest,
+        id: &str,
+        thread: Option<&Thread>,
+        text: &str,
+    ) -> PortResult<()> {
+        let post = Post::Reply { thread: thread.cloned(), text: text.to_owned() };
+        self.post(issue, id, post, self.sim.outside.reply(issue, pull, id, thread, text)).await
+    }
+}
+
+#[async_trait]
+impl Launcher for Wire {
+    async fn launch(&self, attempt: &AttemptId, secret: &Secret) -> PortResult<()> {
+        self.reach("launcher", "launch", attempt, async {
+            self.sim.see(Seen::Launched(attempt));
+            worker::start(&self.sim, attempt, secret);
+            self.sim.outside.launch(attempt, secret).await
+        })
+        .await
+    }
+
+    async fn workers(&self) -> PortResult<Vec<Worker>> {
+        self.reach("launcher", "list", &"workers", self.sim.outside.workers()).await
+    }
+
+    async fn remove(&self, attempt: &AttemptId) -> PortResult<()> {
+        self.reach("launcher", "remove", attempt, async {
+            self.sim.see(Seen::Gone(attempt));
+            self.sim.outside.remove(attempt).await
+        })
+        .await
+    }
+
+    fn free_disk_bytes(&self) -> Option<u64> {
+        self.sim.outside.free_disk_bytes()
+    }
+
+    async fn worker_ended(&self) {
+        self.sim.worker_ended.notified().await;
+    }
+}
