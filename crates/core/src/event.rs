@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::gate::GateFacts;
+use crate::landing::{Rollout, Stride};
 use crate::protocol::{Attachment, FailedJob, PushRequest, Report};
+use crate::risk::RiskRule;
 use crate::{
     AttemptId, CiResult, CommitSha, Escalation, Hold, Name, PullRequest, Remark, Review, Spend,
     Target, Thread, Timestamp, Usd,
@@ -41,6 +44,7 @@ pub enum Event {
         role_hash: String,
         model: String,
         reviewers: Vec<Name>,
+        risk_rules: Vec<RiskRule>,
     },
     /// If this event is accepted, the push is granted.
     PushRequested {
@@ -77,7 +81,23 @@ pub enum Event {
         head: CommitSha,
         base: CommitSha,
     },
-    Merged,
+    GateFacts(GateFacts),
+    Enqueued {
+        head: CommitSha,
+    },
+    MergeRefused(String),
+    /// `deploys` if the repository has a deployer.
+    Merged {
+        head: CommitSha,
+        commit: CommitSha,
+        deploys: bool,
+    },
+    RolloutMoved {
+        from: Rollout,
+        stride: Stride,
+    },
+    /// The merged change was reverted, or a person says that it did harm.
+    Incident(String),
     Closed,
     Reopened,
 
@@ -157,6 +177,14 @@ pub enum Command {
         thread: Option<Thread>,
         text: String,
     },
+    /// Bring the gate's check up to date.
+    ShowGate,
+    Merge,
+    LeaveMergeQueue,
+    DeleteBranch,
+    /// Take the rollout, or the rollback, one step on.
+    Deploy,
+    ProposeRevert,
     /// Bring the tracker's status up to date.
     ShowStatus,
     /// Tell a person that it is their turn.
@@ -173,6 +201,12 @@ pub enum Notice {
         head: CommitSha,
     },
     Escalated(Escalation),
+    NotDeployed(String),
+    /// The tracker reopens the issue too. `failure` is why the rollback itself did not work.
+    RolledBack {
+        evidence: String,
+        failure: Option<String>,
+    },
     /// The answer to a comment.
     Reply(String),
 }
@@ -186,6 +220,8 @@ pub enum Ignored {
     NotHandedOver,
     #[error("the issue is merged; file a new one")]
     Merged,
+    #[error("the issue is not merged")]
+    NotMerged,
     #[error("the issue has been stopped; retry it first")]
     Stopped,
     #[error("nothing has failed or been stopped, so there is nothing to retry")]

@@ -1,9 +1,10 @@
-//! What all issues share: slots, today's dollars, and the pause switch.
+//! What all issues share: slots, turns, today's dollars, and the pause switch.
 
 use serde::{Deserialize, Serialize};
 
+use crate::landing::Rollout;
 use crate::role::Step;
-use crate::{AttemptId, Issue, Limits, Phase, TaskState, Timestamp, Usd};
+use crate::{AttemptId, Issue, IssueKey, Limits, Phase, TaskState, Timestamp, Usd};
 
 const TRIAGE_BUDGET: Usd = Usd::dollars(1);
 
@@ -11,6 +12,8 @@ const TRIAGE_BUDGET: Usd = Usd::dollars(1);
 pub struct Floor {
     pub paused: bool,
     pub slots: Vec<Slot>,
+    /// In the order in which they were taken.
+    pub turns: Vec<Turn>,
     day: u64,
     spent_that_day: Usd,
 }
@@ -23,6 +26,23 @@ pub struct Slot {
     pub repo: Option<String>,
     pub since: Timestamp,
     pub reserved: Usd,
+}
+
+/// Something that only one issue of a repository may be doing, and that merges must wait for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turn {
+    pub repo: String,
+    pub issue: IssueKey,
+    pub kind: TurnKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnKind {
+    Merge,
+    Rollout,
+    /// The base holds a change that was rolled back.
+    Revert,
 }
 
 /// Why an issue cannot start a task now.
@@ -114,6 +134,35 @@ impl Floor {
         Ok(wanted.min(day_left))
     }
 
+    /// What the gate must wait for before it merges `issue`.
+    pub fn hold_on_merging(&self, issue: &Issue) -> Option<String> {
+        let other = self
+            .turns
+            .iter()
+            .find(|turn| turn.repo == issue.target.repo && turn.issue != issue.key);
+        let busy = other.map(|Turn { issue, kind, .. }| match kind {
+            TurnKind::Merge => format!("{issue} is being merged first"),
+            TurnKind::Rollout => format!("{issue} is being rolled out"),
+            TurnKind::Revert => format!("the revert {issue} is still open"),
+        });
+        self.paused.then(|| "the factory is paused".to_owned()).or(busy)
+    }
+
+    pub fn is_next_to_roll_out(&self, issue: &Issue) -> bool {
+        self.first(TurnKind::Rollout, &issue.target.repo) == Some(&issue.key)
+    }
+
+    pub fn open_revert(&self, repo: &str) -> Option<&IssueKey> {
+        self.first(TurnKind::Revert, repo)
+    }
+
+    fn first(&self, kind: TurnKind, repo: &str) -> Option<&IssueKey> {
+        self.turns
+            .iter()
+            .find(|turn| turn.kind == kind && turn.repo == repo)
+            .map(|turn| &turn.issue)
+    }
+
     /// Follows an issue from one state to the next. The two must be stored together.
     pub fn track(&mut self, before: &Issue, after: &Issue, now: Timestamp) {
         self.slots.retain(|slot| slot.attempt.task.issue != after.key);
@@ -127,6 +176,20 @@ impl Floor {
             })
         }));
         self.slots.sort_by(|a, b| a.attempt.cmp(&b.attempt));
+
+        let kinds = [
+            (TurnKind::Merge, after.has_merge_turn),
+            (TurnKind::Rollout, after.rollout().is_some_and(Rollout::is_under_way)),
+            (TurnKind::Revert, after.reverts.is_some() && !after.phase.is_over()),
+        ];
+        for (kind, is_held) in kinds {
+            let turn = Turn { repo: after.target.repo.clone(), issue: after.key.clone(), kind };
+            if !is_held {
+                self.turns.retain(|other| *other != turn);
+            } else if !self.turns.contains(&turn) {
+                self.turns.push(turn);
+            }
+        }
 
         let spent = after.spend().cost.saturating_sub(before.spend().cost);
         if spent > Usd::ZERO {

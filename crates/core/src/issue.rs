@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::output::ReviewOutput;
+use crate::gate::Ruling;
+use crate::landing::{Landing, Offer, Revert, Rollout};
+use crate::output::{ReviewOutput, Risk};
 use crate::protocol::{Brief, Build, Duty, Feedback, Outcome, Spec};
+use crate::risk::{Assessment, RiskRule};
 use crate::role::Step;
 use crate::{
     AttemptId, CommitSha, GrantedPush, Hold, IssueKey, Name, Order, Phase, Remark, Request, Spend,
@@ -17,6 +20,19 @@ use crate::{
 pub struct TicketRef {
     pub tracker: String,
     pub id: String,
+}
+
+impl TicketRef {
+    const NO_TRACKER: &str = "none";
+
+    /// For an issue that the factory raised itself.
+    pub fn none(key: &IssueKey) -> Self {
+        Self { tracker: Self::NO_TRACKER.to_owned(), id: key.to_string() }
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.tracker == Self::NO_TRACKER
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +67,9 @@ pub struct PullRequest {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
     pub head: CommitSha,
+    pub model: Option<String>,
     pub output: ReviewOutput,
+
     /// False once the code or the instructions have moved on.
     pub current: bool,
 }
@@ -123,6 +141,19 @@ pub struct Issue {
     pub reviewers: Vec<Name>,
     /// The latest review by each.
     pub reviews: BTreeMap<Name, Review>,
+
+    /// The repository's own, as the base branch last had them.
+    pub risk_rules: Vec<RiskRule>,
+    /// Of the latest build.
+    pub risk: Option<Assessment>,
+    pub ruling: Option<Ruling>,
+    pub offer: Option<Offer>,
+    /// No other issue of its repository may be merged by the gate meanwhile.
+    pub has_merge_turn: bool,
+    /// Why the forge would not merge this head.
+    pub merge_refused: Option<String>,
+    pub landing: Option<Landing>,
+    pub reverts: Option<Revert>,
 }
 
 impl Issue {
@@ -161,7 +192,25 @@ impl Issue {
             rerun: None,
             reviewers: vec![Step::Review.role()],
             reviews: BTreeMap::new(),
+            risk_rules: Vec::new(),
+            risk: None,
+            ruling: None,
+            offer: None,
+            has_merge_turn: false,
+            merge_refused: None,
+            landing: None,
+            reverts: None,
         }
+    }
+
+    /// A head whose diff has not been read is of the highest class.
+    pub fn class(&self) -> Risk {
+        let is_read = self.build.as_ref().map(|build| &build.head) == self.head.as_ref();
+        self.risk.as_ref().filter(|_| is_read).map_or(Risk::HIGHEST, |risk| risk.class)
+    }
+
+    pub fn rollout(&self) -> Option<&Rollout> {
+        self.landing.as_ref()?.rollout.as_ref()
     }
 
     /// What ended attempts have spent.
@@ -191,8 +240,13 @@ impl Issue {
     pub fn deadline(&self) -> Option<Timestamp> {
         let running =
             self.tasks.iter().filter(|task| task.is_running()).filter_map(Task::allowance);
-        let ci =
-            if let Phase::AwaitingCi { deadline, .. } = self.phase { Some(deadline) } else { None };
+        let ci = if let Phase::AwaitingCi { deadline, .. } | Phase::Merging { deadline, .. } =
+            self.phase
+        {
+            Some(deadline)
+        } else {
+            None
+        };
         running.map(|allowance| allowance.deadline).chain(ci).min()
     }
 

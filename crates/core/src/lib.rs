@@ -2,12 +2,15 @@
 //!
 //! Nothing here does I/O, reads a clock, awaits, or knows the name of a vendor.
 
+pub mod autonomy;
 mod escalation;
 mod event;
 mod floor;
 mod flow;
+pub mod gate;
 mod ids;
 mod issue;
+pub mod landing;
 mod limits;
 mod model;
 mod money;
@@ -17,6 +20,8 @@ mod phase;
 pub mod protocol;
 mod remark;
 mod report;
+pub mod reverts;
+pub mod risk;
 pub mod role;
 pub mod routing;
 mod secret;
@@ -26,7 +31,7 @@ mod time;
 
 pub use escalation::Escalation;
 pub use event::{Command, Departure, Event, HandOver, Ignored, Instruction, Notice, RedRun};
-pub use floor::{Floor, Hold, Slot};
+pub use floor::{Floor, Hold, Slot, Turn, TurnKind};
 pub use flow::{Context, Decision, decide};
 pub use ids::{AttemptId, CommitSha, InvalidName, IssueKey, Name, TaskId};
 pub use issue::{CiResult, Flow, Issue, PullRequest, Review, Target, TicketRef};

@@ -9,6 +9,17 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "u8")]
 pub struct Risk(u8);
 
+impl Risk {
+    pub const ALL: [Self; 4] = [Self(0), Self(1), Self(2), Self::HIGHEST];
+    pub const HIGHEST: Self = Self(3);
+}
+
+impl From<Risk> for u8 {
+    fn from(risk: Risk) -> Self {
+        risk.0
+    }
+}
+
 impl TryFrom<u8> for Risk {
     type Error = &'static str;
 
@@ -159,6 +170,10 @@ pub struct Evidence {
     pub checks: Vec<Check>,
     /// The whole change from the merge base, without the factory's files under `intent/`.
     pub changes: Vec<FileChange>,
+    /// False if `changes` had to leave any out, or not all of the diff was looked at.
+    pub is_whole: bool,
+    /// A hash of that change that a clean merge of the base leaves as it is. Empty if unknown.
+    pub fingerprint: String,
     /// Things that stop nothing but that a reader should know, such as whitespace errors.
     pub warnings: Vec<String>,
 }
@@ -177,12 +192,29 @@ impl Evidence {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// A rename is a deletion and an addition.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileChange {
     pub path: String,
+    pub kind: ChangeKind,
+
     /// Both are zero for a binary file.
     pub lines_added: u64,
     pub lines_removed: u64,
+    pub is_binary: bool,
+    /// It changes a file's mode, adds an executable, or is a link or a submodule.
+    pub is_special: bool,
+    /// It marks a test as skipped or as the only one, or removes more tests or assertions than it adds.
+    pub disables_tests: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Added,
+    #[default]
+    Modified,
+    Deleted,
 }
 
 macro_rules! display_as {

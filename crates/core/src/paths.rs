@@ -37,6 +37,25 @@ impl TryFrom<String> for PathPattern {
     }
 }
 
+/// Patterns, compiled, that ignore case.
+#[derive(Debug, Clone)]
+pub(crate) struct PathSet(GlobSet);
+
+impl PathSet {
+    pub(crate) fn new(patterns: &[PathPattern]) -> Result<Self, globset::Error> {
+        glob_set(patterns, true).map(Self)
+    }
+
+    /// The path itself, or a folder that holds it.
+    pub(crate) fn covers(&self, path: &str) -> bool {
+        covers(&self.0, path)
+    }
+
+    pub(crate) fn matches(&self, path: &str) -> bool {
+        self.0.is_match(path)
+    }
+}
+
 /// Why a path may not be changed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PathRefusal {

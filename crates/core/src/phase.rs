@@ -36,6 +36,12 @@ pub enum Phase {
     Ready {
         head: CommitSha,
     },
+    /// The gate is merging it, or has put it in the forge's merge queue.
+    Merging {
+        head: CommitSha,
+        enqueued: bool,
+        deadline: Timestamp,
+    },
     Escalated {
         reason: Escalation,
         resume: Box<Phase>,
@@ -44,6 +50,9 @@ pub enum Phase {
         resume: Box<Phase>,
     },
     Merged,
+    /// It was merged, and its rollout failed.
+    RolledBack,
+
     /// The pull request was closed, or its branch deleted, without a merge.
     Closed {
         resume: Box<Phase>,
@@ -74,7 +83,9 @@ impl Phase {
             Self::Ready { .. } => "ready",
             Self::Escalated { .. } => "escalated",
             Self::Cancelled { .. } => "cancelled",
+            Self::Merging { .. } => "merging",
             Self::Merged => "merged",
+            Self::RolledBack => "rolled_back",
             Self::Closed { .. } => "closed",
         }
     }
@@ -89,14 +100,28 @@ impl Phase {
         }
     }
 
-    /// The code is written, and the issue is somewhere between CI and approval.
+    /// The code is written, and the issue is somewhere between CI and the merge.
     pub fn is_judging_head(&self) -> bool {
-        matches!(self, Self::AwaitingCi { .. } | Self::Ready { .. })
+        matches!(self, Self::AwaitingCi { .. } | Self::Ready { .. } | Self::Merging { .. })
             || self.order().is_some_and(|order| order.step == Step::Review)
+    }
+
+    /// The factory is done with it for now, so someone may want to merge it.
+    pub fn faces_the_gate(&self) -> bool {
+        matches!(
+            self,
+            Self::Ready { .. }
+                | Self::Merging { .. }
+                | Self::Escalated { .. }
+                | Self::Cancelled { .. }
+        )
     }
 
     /// Nothing more happens unless a person starts it again.
     pub fn is_over(&self) -> bool {
-        matches!(self, Self::Cancelled { .. } | Self::Merged | Self::Closed { .. })
+        matches!(
+            self,
+            Self::Cancelled { .. } | Self::Merged | Self::RolledBack | Self::Closed { .. }
+        )
     }
 }

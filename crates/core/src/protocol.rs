@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::landing::Revert;
 use crate::output::{
     Check, Dispute, Evidence, Finding, ImplementOutput, ReviewOutput, SpecOutput, TriageOutput,
 };
@@ -186,6 +187,9 @@ pub enum Feedback {
     Conflict,
     /// A person has pushed to the branch, so the checks must run on its new head.
     NewCommits,
+    /// The task undoes this merge, by git alone, and reports it as implemented.
+    Revert(Revert),
+
     /// The last try at this same work failed, and none of its changes were kept.
     FailedTry(Failure),
 }

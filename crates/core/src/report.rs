@@ -3,7 +3,7 @@
 use crate::output::{CheckStatus, Evidence, Finding};
 use crate::role::Step;
 use crate::settings::RepoConfig;
-use crate::{CiResult, Issue, TaskState};
+use crate::{CiResult, Issue};
 
 impl Issue {
     /// The findings of each reviewer's latest review.
@@ -55,14 +55,13 @@ impl Issue {
 
     /// The model that both wrote and reviewed the change, unless another one reviewed it too.
     pub fn self_reviewing_model(&self) -> Option<&str> {
-        let models = |step| {
-            let done = self
-                .tasks
-                .iter()
-                .filter(move |task| task.step == step && task.state == TaskState::Done);
-            done.filter_map(|task| task.model.as_deref())
-        };
-        let independent = |reviewer| models(Step::Implement).all(|writer| writer != reviewer);
-        if models(Step::Review).any(independent) { None } else { models(Step::Review).next_back() }
+        let writers = self
+            .tasks
+            .iter()
+            .filter(|task| task.step == Step::Implement)
+            .filter_map(|task| task.model.as_deref());
+        let reviewers = || self.reviews.values().filter_map(|review| review.model.as_deref());
+        let is_independent = |reviewer| writers.clone().all(|writer| writer != reviewer);
+        if reviewers().any(is_independent) { None } else { reviewers().next() }
     }
 }

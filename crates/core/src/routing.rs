@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Flow;
+use crate::output::Risk;
 
 /// One entry in the operator's list. A repository may have several, with different bases.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +16,10 @@ pub struct Route {
     pub labels: Vec<String>,
     pub projects: Vec<String>,
     pub teams: Vec<String>,
+    /// The classes that may merge themselves once they have earned it.
+    pub autonomy: Vec<Risk>,
+    /// Who may approve a high class, besides code owners.
+    pub approvers: Vec<String>,
 }
 
 /// What an issue's tracker says about where it belongs.

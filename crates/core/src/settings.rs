@@ -6,6 +6,8 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::risk::RiskRule;
+
 /// The most that any settings file or prompt may hold.
 pub const MAX_SETTINGS_BYTES: usize = 256 * 1024;
 /// The most files that a repository's `.lightsout` folder may hold.
@@ -96,6 +98,7 @@ pub struct RepoConfig {
     pub setup: Option<Vec<String>>,
     /// Shell commands that must pass, by name.
     pub checks: Option<BTreeMap<String, String>>,
+    pub risk: Vec<RiskRule>,
 }
 
 impl RepoConfig {
@@ -107,10 +110,13 @@ impl RepoConfig {
         struct Written {
             setup: Option<Vec<NonBlank>>,
             checks: Option<BTreeMap<String, NonBlank>>,
+            #[serde(default)]
+            risk: Vec<RiskRule>,
         }
 
-        let Written { setup, checks } = parse_toml(Self::PATH, &decode(Self::PATH, bytes)?)?;
+        let Written { setup, checks, risk } = parse_toml(Self::PATH, &decode(Self::PATH, bytes)?)?;
         Ok(Self {
+            risk,
             setup: setup.map(|lines| lines.into_iter().map(|line| line.0).collect()),
             checks: checks
                 .map(|checks| checks.into_iter().map(|(name, line)| (name, line.0)).collect()),

@@ -10,7 +10,7 @@ use crate::{Orchestrator, Scope};
 const PAGE: usize = 256;
 
 impl Orchestrator {
-    /// While paused, running tasks finish and none start.
+    /// While paused, running tasks finish none start, and nothing is merged.
     pub async fn set_paused(&self, paused: bool) -> PortResult<()> {
         transact(self.store(), || async {
             let mut floor = FLOOR.get_or_default(self.store(), THE_FLOOR).await?;
@@ -19,7 +19,8 @@ impl Orchestrator {
         })
         .await?;
         self.changes.send_replace(());
-        Ok(())
+        // Merges stop and start with it.
+        self.receive(self.impatient().await?).await
     }
 
     pub async fn floor(&self) -> PortResult<Floor> {

@@ -1,8 +1,8 @@
 //! Applies events to one issue. State, history, slots, indexes and commands commit together.
 
+use lightsout_core::autonomy::EntryKind;
 use lightsout_core::{Context, Event, Floor, Ignored, Instruction, Issue, IssueKey, decide};
 
-use crate::Orchestrator;
 use crate::ports::{Expect, PortResult, Write};
 use crate::retention::litter;
 use crate::table::{Row, transact};
@@ -10,6 +10,7 @@ use crate::tables::{
     ATTEMPTS, BRIEFINGS, FLOOR, HISTORY, HistoryEntry, ISSUES, StoredIssue, THE_FLOOR, history_key,
     reindex,
 };
+use crate::{Focus, Orchestrator, Signal};
 
 /// The issue after an event, or the reason why the event changed nothing.
 pub(crate) type Applied = Result<Issue, Ignored>;
@@ -85,6 +86,7 @@ impl Orchestrator {
         let (mut issue, mut count) = (before.clone(), stored.value.events);
         let (mut writes, mut commands, mut last_ignored) =
             (Vec::new(), Vec::new(), Ignored::NoChange);
+        let mut entries = Vec::new();
         for event in events {
             // All that is stored, shown or sent to a model comes from events, so this is the one
             // place where secrets have to be caught.
@@ -93,6 +95,7 @@ impl Orchestrator {
                 Ok(decision) => {
                     (issue, count) = (decision.issue, count + 1);
                     commands.extend(decision.commands);
+                    entries.extend(decision.entries);
                     let entry = HistoryEntry {
                         number: count,
                         at: now,
@@ -117,8 +120,18 @@ impl Orchestrator {
         writes.extend(litter(before, &issue));
         writes.extend(self.enqueue(&issue.key, count, commands).await?);
 
+        // An incident, or a turn that has ended, can change the gate's mind about other issues.
+        let mut stirs_the_gate = entries.iter().any(|entry| entry.kind == EntryKind::Incident);
+        writes.extend(self.enter(&issue.target.repo, entries).await?);
+
         let mut next_floor = floor.value.clone();
         next_floor.track(before, &issue, now);
+        stirs_the_gate |= next_floor.turns != floor.value.turns;
+        if stirs_the_gate {
+            writes.push(
+                Signal::Repository { repo: issue.target.repo.clone(), focus: Focus::Gate }.write(),
+            );
+        }
         if next_floor != floor.value {
             writes.push(FLOOR.put(THE_FLOOR, &next_floor, floor.expect));
         }

@@ -50,6 +50,7 @@ impl Lane {
             Self::Stop => "outbox_stop",
             Self::Tracker => "outbox_tracker",
             Self::Forge => "outbox_forge",
+            Self::Deploy => "outbox_deploy",
         })
     }
 }

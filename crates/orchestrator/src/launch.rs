@@ -119,6 +119,7 @@ impl Orchestrator {
             role_hash: role.hash.clone(),
             model,
             reviewers,
+            risk_rules: settings.config.risk.clone(),
         };
         let attachments = issue.brief.attachments.clone();
         let Ok(issue) = self.apply(&issue.key, launching).await? else { return Ok(None) };

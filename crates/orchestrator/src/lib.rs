@@ -7,9 +7,11 @@
 mod admission;
 mod apply;
 mod attachments;
+mod autonomy;
 mod checkpoints;
 mod dead_letters;
 mod drive;
+mod gate;
 mod jobs;
 mod launch;
 mod perform;
@@ -17,6 +19,7 @@ pub mod ports;
 mod queries;
 mod repo_settings;
 mod retention;
+mod rollout;
 mod sweep;
 mod sync;
 pub mod table;
@@ -33,9 +36,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch::{Receiver, Sender};
 
+pub use self::autonomy::ClassStanding;
 pub use self::dead_letters::DeadLetter;
 pub use self::launch::new_secret;
-use self::ports::{Blobs, Clock, Forge, Launcher, Models, PortError, Source, Store, Tracker};
+use self::ports::{
+    Blobs, Clock, Deployer, Forge, Launcher, Models, PortError, Source, Store, Tracker,
+};
 pub use self::queries::{LogBatch, Status};
 pub use self::repo_settings::RepoSettings;
 pub use self::tables::HistoryEntry;
@@ -49,6 +55,7 @@ pub struct Ports {
     pub trackers: Vec<Arc<dyn Tracker>>,
     pub forges: Vec<Arc<dyn Forge>>,
     pub sources: Vec<Arc<dyn Source>>,
+    pub deployers: Vec<Arc<dyn Deployer>>,
     pub launcher: Arc<dyn Launcher>,
     pub models: Arc<dyn Models>,
     pub clock: Arc<dyn Clock>,
@@ -71,6 +78,8 @@ pub struct Settings {
     pub allowed_hosts: Vec<String>,
     /// The repositories in which a tracker's issues may be built.
     pub routes: Vec<Route>,
+    /// What the lower bound of agreement must pass for a class to merge itself.
+    pub threshold: f64,
     /// The bots whose comments are heard.
     pub bots: Vec<String>,
     /// Knows the operator's secrets.

@@ -45,8 +45,20 @@ impl Orchestrator {
             (Command::Reply { thread, text }, Some(pull)) => {
                 forge?.reply(issue, pull, id, thread.as_ref(), text).await
             }
+            (Command::LeaveMergeQueue, Some(pull)) => forge?.leave_merge_queue(issue, pull).await,
             // A restart has left that pull request behind.
-            (Command::PostReview(_) | Command::Reply { .. }, None) => Ok(()),
+            (Command::PostReview(_) | Command::Reply { .. } | Command::LeaveMergeQueue, None) => {
+                Ok(())
+            }
+            (Command::ShowGate, _) => self.show_gate(issue).await,
+            (Command::Merge, _) => self.merge(&issue.key).await,
+            (Command::DeleteBranch, _) => match &issue.landing {
+                Some(landing) => forge?.delete_branch(issue, &landing.head).await,
+                None => Ok(()),
+            },
+            (Command::Deploy, _) => self.deploy(issue).await,
+            (Command::ProposeRevert, _) => self.propose_revert(issue).await,
+            (Command::Announce(_) | Command::ShowStatus, _) if issue.ticket.is_none() => Ok(()),
             // It should link to the pull request, which is being opened in another lane.
             (Command::Announce(Notice::SpecReady), None)
                 if self.has_work(Lane::Forge, &issue.key).await? =>

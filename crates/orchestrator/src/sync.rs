@@ -14,6 +14,9 @@ use crate::{Orchestrator, Signal};
 
 impl Orchestrator {
     pub(crate) async fn sync_ticket(&self, source: &TicketRef) -> PortResult<()> {
+        if source.is_none() {
+            return Ok(());
+        }
         // By the tracker's id, because an issue's key there can change when it is moved.
         let known = match BY_NAME.get(self.store(), &ticket_name(source)).await? {
             Some(row) => self.issue(&row.value).await?,
@@ -44,6 +47,7 @@ impl Orchestrator {
         }
         self.apply_reading(issue, vec![Event::Withdrawn], Signal::Ticket(issue.ticket.clone()))
             .await
+            .map(drop)
     }
 
     async fn take_in(
@@ -111,17 +115,18 @@ impl Orchestrator {
                 issue.key
             )));
         }
-        self.apply_reading(&issue, events, Signal::Ticket(source.clone())).await
+        self.apply_reading(&issue, events, Signal::Ticket(source.clone())).await.map(drop)
     }
 
     /// Applies what was found by a reading that began while the issue was `before`. If another
-    /// reading got in meanwhile, this may be the older one, so it is dropped and made `again`.
+    /// reading got in meanwhile, this may be the older one, so it is dropped and made `again`,
+    /// and the answer is false.
     async fn apply_reading(
         &self,
         before: &Issue,
         events: Vec<Event>,
         again: Signal,
-    ) -> PortResult<()> {
+    ) -> PortResult<bool> {
         let mirrored = |issue: &Issue| {
             let Issue { hand_over, brief, open_blockers, pull_request, phase, .. } = issue.clone();
             (
@@ -141,8 +146,8 @@ impl Orchestrator {
             }
         });
         match applied.await? {
-            Err(Ignored::Overtaken) => self.receive(vec![again]).await,
-            _ => Ok(()),
+            Err(Ignored::Overtaken) => self.receive(vec![again]).await.map(|()| false),
+            _ => Ok(true),
         }
     }
 
@@ -201,25 +206,33 @@ impl Orchestrator {
     }
 
     pub(crate) async fn sync_pull_request(&self, key: &IssueKey) -> PortResult<()> {
-        let Some(issue) = self.issue(key).await?.filter(|issue| issue.phase != Phase::Merged)
-        else {
-            return Ok(());
+        self.sync_and_rule(key).await.map(drop)
+    }
+
+    /// True if it went all the way to a ruling of the gate's, on facts that were read just now.
+    pub(crate) async fn sync_and_rule(&self, key: &IssueKey) -> PortResult<bool> {
+        let Some(issue) = self.issue(key).await?.filter(|issue| issue.landing.is_none()) else {
+            return Ok(false);
         };
-        let Some(pull_request) = &issue.pull_request else { return Ok(()) };
+        let Some(pull_request) = &issue.pull_request else { return Ok(false) };
         let (forge, again) = (self.forge(&issue.target.repo)?, Signal::PullRequest(key.clone()));
 
-        let (head, conflicts_with, comments) =
-            match forge.pull_request_state(&issue, pull_request).await? {
-                PullRequestState::Open { head, conflicts_with, comments } => {
-                    (head, conflicts_with, comments)
-                }
-                PullRequestState::Merged => {
-                    return self.apply_reading(&issue, vec![Event::Merged], again).await;
-                }
-                PullRequestState::Closed => {
-                    return self.apply_reading(&issue, vec![Event::Closed], again).await;
-                }
-            };
+        let (head, conflicts_with, comments) = match forge
+            .pull_request_state(&issue, pull_request)
+            .await?
+        {
+            PullRequestState::Open { head, conflicts_with, comments } => {
+                (head, conflicts_with, comments)
+            }
+            PullRequestState::Merged { head, commit } => {
+                let merged =
+                    Event::Merged { head, commit, deploys: self.deployer(&issue.target).is_some() };
+                return self.apply_reading(&issue, vec![merged], again).await.map(|_| false);
+            }
+            PullRequestState::Closed => {
+                return self.apply_reading(&issue, vec![Event::Closed], again).await.map(|_| false);
+            }
+        };
         let mut events = vec![
             Event::Reopened,
             Event::BranchSeen { expected: issue.head.clone(), head: Some(head.clone()) },
@@ -232,17 +245,32 @@ impl Orchestrator {
                 .filter(|remark| !issue.heard.contains(&remark.id))
                 .map(Event::Commented),
         );
-        self.apply_reading(&issue, events, again).await?;
+        if !self.apply_reading(&issue, events, again).await? {
+            return Ok(false);
+        }
 
-        let judging = self
-            .issue(key)
-            .await?
-            .filter(|issue| issue.phase.is_judging_head() && issue.head.as_ref() == Some(&head));
-        let Some(issue) = judging else { return Ok(()) };
-        match forge.ci(&issue, &head).await? {
-            Ci::Pending => Ok(()),
-            Ci::Finished(result) => self.tell(key, Event::CiFinished { head, result }).await,
-            Ci::Red(run) => self.tell(key, Event::CiFailed { head, run }).await,
+        let at_this_head = async || {
+            Ok::<_, PortError>(
+                self.issue(key).await?.filter(|issue| issue.head.as_ref() == Some(&head)),
+            )
+        };
+        let mut ci = None;
+        if let Some(issue) = at_this_head().await?.filter(|issue| issue.phase.is_judging_head()) {
+            match forge.ci(&issue, &head).await? {
+                Ci::Pending => {}
+                Ci::Finished(result) => {
+                    self.tell(
+                        key,
+                        Event::CiFinished { head: head.clone(), result: ci.insert(result).clone() },
+                    )
+                    .await?
+                }
+                Ci::Red(run) => self.tell(key, Event::CiFailed { head: head.clone(), run }).await?,
+            }
+        }
+        match at_this_head().await?.filter(|issue| issue.phase.faces_the_gate()) {
+            Some(issue) => self.consult_gate(&issue, pull_request, ci).await,
+            None => Ok(false),
         }
     }
 

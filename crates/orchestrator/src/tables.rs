@@ -1,10 +1,11 @@
 //! What the orchestrator keeps in the store.
 
+use lightsout_core::gate::Verdict;
 use lightsout_core::protocol::{Brief, Checkout, Duty};
 use lightsout_core::role::{Role, Step};
 use lightsout_core::settings::RepoConfig;
 use lightsout_core::{
-    CommitSha, Event, Floor, Issue, IssueKey, Phase, Spend, TicketRef, Timestamp, Usd,
+    CommitSha, Event, Floor, Issue, IssueKey, Phase, Spend, Target, TicketRef, Timestamp, Usd,
 };
 use serde::{Deserialize, Serialize};
 
@@ -29,12 +30,14 @@ pub(crate) const BRIEFINGS: Table<Briefing> = Table::new("briefings");
 pub(crate) const QUEUE: Table<Listing> = Table::new("queue");
 /// Index: issues that want triage, oldest first.
 pub(crate) const TRIAGE_QUEUE: Table<Listing> = Table::new("triage_queue");
-/// Index: issues by [`ticket_name`] and by [`pull_name`].
+/// Index: issues by [`ticket_name`], [`pull_name`] and [`commit_name`].
 pub(crate) const BY_NAME: Table<IssueKey> = Table::new("by_name");
 /// Index: issues that are not over, by repository.
 pub(crate) const WATCHED: Table<Watch> = Table::new("watched");
-/// Index: those of them that wait for CI.
-pub(crate) const AWAITING_CI: Table<IssueKey> = Table::new("awaiting_ci");
+/// Index: those of them that wait on the forge, for CI or to be merged, by repository.
+pub(crate) const IMPATIENT: Table<IssueKey> = Table::new("impatient");
+/// Index: the repositories and bases into which anything has been merged.
+pub(crate) const LANDED: Table<(String, String)> = Table::new("landed");
 /// Index: those of them that have blockers, by blocker.
 pub(crate) const BLOCKED: Table<TicketRef> = Table::new("blocked");
 /// Index: issues with a deadline, soonest first.
@@ -110,6 +113,10 @@ pub(crate) fn pull_name(repo: &str, id: &str) -> String {
     format!("pull/{repo} {id}")
 }
 
+pub(crate) fn commit_name(repo: &str, commit: &CommitSha) -> String {
+    format!("commit/{repo} {commit}")
+}
+
 pub(crate) fn history_key(issue: &IssueKey, number: u64) -> String {
     format!("{issue}/{number:010}")
 }
@@ -120,7 +127,17 @@ pub(crate) fn reindex(before: &Issue, after: &Issue) -> Vec<Write> {
     let same_place = |a: &Write, b: &Write| a.table == b.table && a.key == b.key;
     let removed = old.iter().filter(|old| !new.iter().any(|new| same_place(old, new)));
     let added = new.iter().filter(|new| !old.contains(new));
-    removed.map(|old| Write { body: None, ..old.clone() }).chain(added.cloned()).collect()
+    // Many issues share this one, so none of them ever takes it away.
+    let Target { repo, base, .. } = &after.target;
+    let has_landed = before.landing.is_none() && after.landing.is_some();
+    let landed = has_landed.then(|| {
+        LANDED.put(&format!("{repo} {base}"), &(repo.clone(), base.clone()), Expect::Anything)
+    });
+    removed
+        .map(|old| Write { body: None, ..old.clone() })
+        .chain(added.cloned())
+        .chain(landed)
+        .collect()
 }
 
 fn listings(issue: &Issue) -> Vec<Write> {
@@ -141,8 +158,17 @@ fn listings(issue: &Issue) -> Vec<Write> {
     writes.extend(issue.next_order().ok().map(|order| {
         ranked(if order.step == Step::Triage { &TRIAGE_QUEUE } else { &QUEUE }, since.0, *since)
     }));
-    if matches!(phase, Phase::AwaitingCi { .. }) {
-        writes.push(AWAITING_CI.put(key.as_str(), key, Expect::Anything));
+    writes.extend(
+        issue.landing.iter().map(|landing| named(commit_name(&target.repo, &landing.commit))),
+    );
+    let will_merge = issue
+        .ruling
+        .as_ref()
+        .is_none_or(|ruling| matches!(ruling.verdict, Verdict::Waiting | Verdict::Merge));
+    if matches!(phase, Phase::AwaitingCi { .. } | Phase::Merging { .. })
+        || matches!(phase, Phase::Ready { .. }) && will_merge
+    {
+        writes.push(IMPATIENT.put(&format!("{} {key}", target.repo), key, Expect::Anything));
     }
     if phase.is_over() {
         writes.extend(issue.ended_at.map(|at| ranked(&ENDED, at.0, at)));

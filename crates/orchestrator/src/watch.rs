@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ports::{PortError, PortResult, Rejection, Source, Webhook, Write};
 use crate::table::Table;
-use crate::tables::{AWAITING_CI, BLOCKED, BY_NAME, WATCHED, pull_name};
+use crate::tables::{BLOCKED, BY_NAME, IMPATIENT, LANDED, WATCHED, pull_name};
 use crate::{Focus, Orchestrator, Signal};
 
 /// By the source's name, and [`ROUNDS`].
@@ -101,11 +101,14 @@ impl Orchestrator {
         Ok(poll.not_before.max(poll.last + interval))
     }
 
-    /// Signals for every issue that waits for CI, and for the next few of the others in turn.
+    /// Signals for every issue that waits on the forge, and for the next few of the others in turn.
     async fn round(&self, after: &str) -> PortResult<(Vec<Signal>, String)> {
-        let mut signals = Vec::new();
-        for row in AWAITING_CI.list(self.store(), "", "", usize::MAX).await? {
-            signals.push(Signal::PullRequest(row.value));
+        let mut signals = self.impatient().await?;
+        // Reverts are made without telling the factory. A merge looks for them first in any case.
+        let bases = LANDED.list(self.store(), "", "", usize::MAX).await?;
+        if let Some(index) = (self.now().0 as usize).checked_rem(bases.len()) {
+            let (repo, base) = bases[index].value.clone();
+            signals.push(Signal::Repository { repo, focus: Focus::Reverts(base) });
         }
         let turn = WATCHED.list(self.store(), "", after, REREAD_PER_ROUND).await?;
         let cursor =
@@ -116,25 +119,49 @@ impl Orchestrator {
         Ok((signals, cursor))
     }
 
+    pub(crate) async fn impatient(&self) -> PortResult<Vec<Signal>> {
+        let waiting = IMPATIENT.list(self.store(), "", "", usize::MAX).await?;
+        Ok(waiting.into_iter().map(|row| Signal::PullRequest(row.value)).collect())
+    }
+
     /// Passes a change in a repository on to the issues that it concerns.
     pub(crate) async fn wake_issues_in(&self, repo: &str, focus: &Focus) -> PortResult<()> {
-        let issues: Vec<IssueKey> = if let Focus::PullRequest(id) = focus {
-            BY_NAME
-                .get(self.store(), &pull_name(repo, id))
+        let prefix = format!("{repo} ");
+        let watched = async || {
+            Ok::<_, PortError>(
+                WATCHED
+                    .list(self.store(), &prefix, "", usize::MAX)
+                    .await?
+                    .into_iter()
+                    .map(|row| row.value),
+            )
+        };
+        let issues: Vec<IssueKey> = match focus {
+            Focus::Proposal { branch, commit } => {
+                return self.let_pass(repo, branch.as_deref(), commit).await;
+            }
+            Focus::Reverts(base) => return self.look_for_reverts(repo, base).await,
+            Focus::PullRequest(id) => Vec::from_iter(
+                BY_NAME.get(self.store(), &pull_name(repo, id)).await?.map(|row| row.value),
+            ),
+            Focus::Gate => IMPATIENT
+                .list(self.store(), &prefix, "", usize::MAX)
                 .await?
-                .map(|row| row.value)
                 .into_iter()
-                .collect()
-        } else {
-            let open = WATCHED.list(self.store(), &format!("{repo} "), "", usize::MAX).await?;
-            let concerned = open.into_iter().map(|row| row.value).filter(|watch| match focus {
-                Focus::Commit(commit) => watch.head.as_ref() == Some(commit),
-                Focus::Branch(name) => {
-                    watch.head.is_some() && (watch.base == *name || watch.issue.branch() == *name)
-                }
-                Focus::PullRequest(_) => false,
-            });
-            concerned.map(|watch| watch.issue).collect()
+                .map(|row| row.value)
+                .collect(),
+            Focus::Commit(commit) => watched()
+                .await?
+                .filter(|it| it.head.as_ref() == Some(commit))
+                .map(|it| it.issue)
+                .collect(),
+            Focus::Branch(name) => {
+                self.look_for_reverts(repo, name).await?;
+                let concerned = watched().await?.filter(|it| {
+                    it.head.is_some() && (it.base == *name || it.issue.branch() == *name)
+                });
+                concerned.map(|it| it.issue).collect()
+            }
         };
         self.receive(issues.into_iter().map(Signal::PullRequest).collect()).await
     }

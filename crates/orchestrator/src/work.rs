@@ -28,6 +28,16 @@ pub enum Focus {
     /// Its CI.
     Commit(CommitSha),
     Branch(String),
+    /// The head of a pull request that may be anyone's, or a commit of the merge queue's. `branch`
+    /// is given only for one in the repository itself.
+    Proposal {
+        branch: Option<String>,
+        commit: CommitSha,
+    },
+    /// A base, on which a merge may have been reverted.
+    Reverts(String),
+    /// Something that merges were waiting for.
+    Gate,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,6 +59,7 @@ pub enum Lane {
     Stop,
     Tracker,
     Forge,
+    Deploy,
 }
 
 impl Signal {
@@ -61,6 +72,13 @@ impl Signal {
             Self::Repository { repo, focus: Focus::Commit(commit) } => {
                 format!("commit/{repo} {commit}")
             }
+            Self::Repository { repo, focus: Focus::Proposal { commit, .. } } => {
+                format!("proposal/{repo} {commit}")
+            }
+            Self::Repository { repo, focus: Focus::Reverts(base) } => {
+                format!("reverts/{repo} {base}")
+            }
+            Self::Repository { repo, focus: Focus::Gate } => format!("gate/{repo}"),
             Self::Repository { repo, focus: Focus::Branch(name) } => {
                 format!("branch/{repo} {name}")
             }
@@ -80,12 +98,13 @@ impl Work {
     /// Both are the same command of a kind that acts on the latest state, so the later does for both.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
         matches!((self, other), (Self::Command { command: a, .. }, Self::Command { command: b, .. })
-            if a == b && matches!(a, Command::PublishPullRequest | Command::CheckPullRequest | Command::ShowStatus))
+            if a == b && matches!(a, Command::PublishPullRequest | Command::CheckPullRequest | Command::ShowStatus | Command::ShowGate))
     }
 }
 
 impl Lane {
-    pub const ALL: [Self; 5] = [Self::Inbox, Self::Start, Self::Stop, Self::Forge, Self::Tracker];
+    pub const ALL: [Self; 6] =
+        [Self::Inbox, Self::Start, Self::Stop, Self::Forge, Self::Deploy, Self::Tracker];
 
     pub(crate) fn of(command: &Command) -> Self {
         match command {
@@ -96,7 +115,12 @@ impl Lane {
             | Command::CheckPullRequest
             | Command::RerunCi { .. }
             | Command::PostReview(_)
-            | Command::Reply { .. } => Self::Forge,
+            | Command::Reply { .. }
+            | Command::ShowGate
+            | Command::Merge
+            | Command::LeaveMergeQueue
+            | Command::DeleteBranch => Self::Forge,
+            Command::Deploy | Command::ProposeRevert => Self::Deploy,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Handled, Next};
 use crate::protocol::{Failure, FailureKind, Outcome, PushRequest, Report, Stage};
+use crate::risk::RiskRule;
 use crate::role::Step;
 use crate::{
     Allowance, AttemptId, Command, CommitSha, Departure, GrantedPush, Ignored, Name, Order, Phase,
@@ -51,11 +52,13 @@ impl Next<'_> {
         role_hash: String,
         model: String,
         reviewers: Vec<Name>,
+        risk_rules: Vec<RiskRule>,
     ) -> Handled {
         let task = self.running_task(attempt)?;
         (task.base, task.role_hash, task.model) = (Some(base), Some(role_hash), Some(model));
         if task.step != Step::Triage {
-            self.issue.reviewers = reviewers;
+            (self.issue.reviewers, self.issue.risk_rules) = (reviewers, risk_rules);
+            self.assess_risk();
         }
         Ok(())
     }
@@ -102,7 +105,7 @@ impl Next<'_> {
             Outcome::Specified { head, spec } => self.on_specified(&task, order, head, spec),
             Outcome::Implemented(build) => self.on_implemented(&task, build),
             Outcome::CaughtUp { head, evidence } => self.on_caught_up(&task, head, evidence),
-            Outcome::Reviewed { head, output } => self.on_reviewed(order.role, head, output),
+            Outcome::Reviewed { head, output } => self.on_reviewed(task, head, output),
             Outcome::Triaged(verdict) => self.on_triaged(task.remarks, Some(verdict)),
             Outcome::Failed(failure) => self.on_failed(index, order, failure),
         }

@@ -1,10 +1,12 @@
 //! What follows a build: CI, or a dispute.
 
 use super::{Next, queued};
+use crate::autonomy::EntryKind;
 use crate::output::{ACCEPTANCE, Check, CheckStatus, Dispute, DisputeKind, Evidence};
 use crate::protocol::{Build, Feedback};
+use crate::risk::assess;
 use crate::role::Step;
-use crate::{CommitSha, Escalation, Order, Task};
+use crate::{CommitSha, Escalation, Issue, Order, Task};
 
 impl Next<'_> {
     pub(super) fn vet_evidence(&self, evidence: &Evidence) -> Result<(), &'static str> {
@@ -31,21 +33,50 @@ impl Next<'_> {
             None => format!("Worked on in {}. {}", build.head, build.output.summary),
         };
         self.settle_requests(task, &reply);
+        self.follow_the_change(&build, false);
         self.after_build(task, build);
     }
 
     /// The factory wrote no code, so the account of the change still holds.
     pub(super) fn on_caught_up(&mut self, task: &Task, head: CommitSha, evidence: Evidence) {
         self.pushed(head.clone());
-        if let Some(mut build) = self.issue.build.take() {
-            build.output.disputes.clear();
-            self.after_build(task, Build { head, evidence, ..build });
+        let Some(mut before) = self.issue.build.clone() else { return };
+        let is_same =
+            !evidence.fingerprint.is_empty() && evidence.fingerprint == before.evidence.fingerprint;
+        before.output.disputes.clear();
+        let build = Build { head, evidence, ..before };
+        self.follow_the_change(&build, is_same);
+        self.after_build(task, build);
+    }
+
+    /// What was said of the change still holds if the change is the same, on whatever base.
+    fn follow_the_change(&mut self, build: &Build, is_same: bool) {
+        for review in self.issue.reviews.values_mut() {
+            review.current &= is_same;
+            if review.current {
+                review.head = build.head.clone();
+            }
         }
+        match &mut self.issue.offer {
+            Some(offer) if is_same => (offer.head, offer.touched) = (build.head.clone(), false),
+            Some(offer) if offer.touched => {
+                self.judged(EntryKind::Disagreement, "corrected by a commit")
+            }
+            _ => self.issue.offer = None,
+        }
+    }
+
+    pub(super) fn assess_risk(&mut self) {
+        let Issue { build, spec, risk_rules, risk, .. } = &mut self.issue;
+        *risk = build.as_ref().map(|build| {
+            assess(&build.evidence, spec.as_ref().map(|spec| &spec.output), risk_rules)
+        });
     }
 
     fn after_build(&mut self, task: &Task, build: Build) {
         let disputes = build.output.disputes.clone();
         self.issue.build = Some(build);
+        self.assess_risk();
         if task.revision != self.issue.revision {
             self.queue(self.first_order());
         } else if disputes.is_empty() {

@@ -12,7 +12,6 @@ impl Next<'_> {
             return self.queue(Order::new(Step::Implement).with(Feedback::NewCommits));
         }
         self.issue.ci = None;
-        self.issue.reviews.values_mut().for_each(|review| review.current = false);
         self.issue.phase =
             Phase::AwaitingCi { head, deadline: self.ctx.now + self.ctx.limits.time_for_ci };
         self.publish();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Handled, Next, queued};
+use crate::landing::Stride;
 use crate::protocol::{Failure, FailureKind, Feedback, Stage};
 use crate::role::Step;
 use crate::{Command, Departure, Escalation, Ignored, Order, Outage, Phase, TaskState};
@@ -142,6 +143,12 @@ impl Next<'_> {
                     Phase::AwaitingCi { head, deadline },
                 );
             }
+            (_, Phase::Merging { head, deadline, .. }) if deadline <= now => {
+                self.leave_to_a_person(
+                    head,
+                    "the merge did not happen in the time allowed".to_owned(),
+                );
+            }
             _ => return Err(Ignored::NotDue),
         }
         Ok(())
@@ -161,7 +168,16 @@ impl Next<'_> {
                 self.commands.push(Command::CheckPullRequest);
                 return Ok(());
             }
+            Command::Merge => return self.on_merge_refused(cause),
+            Command::Deploy => {
+                let from = self.issue.rollout().cloned().ok_or(Ignored::NoChange)?;
+                return self.on_rollout_moved(&from, Stride::Failed(cause));
+            }
             Command::RerunCi { .. }
+            | Command::ShowGate
+            | Command::LeaveMergeQueue
+            | Command::DeleteBranch
+            | Command::ProposeRevert
             | Command::StopTask(_)
             | Command::PostReview(_)
             | Command::Reply { .. }

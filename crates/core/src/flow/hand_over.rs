@@ -18,7 +18,10 @@ impl Next<'_> {
         issue.url = hand_over.url;
         if issue.phase != Phase::New {
             // Handed over again: if it had stopped, that means go on.
-            let _ = self.on_instructed(Instruction::Retry);
+            // A rolled-back issue was reopened by the factory itself, and waits for a person.
+            if issue.phase != Phase::RolledBack {
+                let _ = self.on_instructed(Instruction::Retry);
+            }
             self.commands.push(Command::ShowStatus);
             return Ok(());
         }

@@ -1,9 +1,11 @@
 //! What a person can tell the factory to do, and what a change of instructions means.
 
 use super::{Handled, Next};
+use crate::autonomy::EntryKind;
+use crate::landing::Rollout;
 use crate::protocol::{Exchange, Feedback};
 use crate::role::Step;
-use crate::{Flow, Ignored, Instruction, MAX_BRIEF_BYTES, Order, Phase};
+use crate::{Command, Flow, Ignored, Instruction, MAX_BRIEF_BYTES, Order, Phase};
 
 impl Next<'_> {
     /// Changes nothing if it returns an error.
@@ -17,12 +19,15 @@ impl Next<'_> {
             (Instruction::Answer(answer), _) => return self.on_answer(answer),
             (Instruction::Ready, _) => return self.on_ready(),
             (Instruction::Stop, _) => self.end(|resume| Phase::Cancelled { resume }),
-            (Instruction::Restart, _) | (Instruction::Retry, Phase::Closed { .. }) => {
-                self.restart()
-            }
+            (Instruction::Restart, _)
+            | (Instruction::Retry, Phase::Closed { .. } | Phase::RolledBack) => self.restart(),
             (Instruction::Retry, Phase::Escalated { .. } | Phase::Cancelled { .. }) => self.retry(),
             (Instruction::Retry, Phase::Queued { order, outage: Some(_) }) => {
                 self.queue(order.clone())
+            }
+            (Instruction::Retry, Phase::Ready { .. }) if self.issue.merge_refused.is_some() => {
+                self.issue.merge_refused = None;
+                self.commands.push(Command::CheckPullRequest);
             }
             (Instruction::Retry, _) => return Err(Ignored::NothingToRetry),
         }
@@ -51,6 +56,8 @@ impl Next<'_> {
 
     /// The instructions changed, so the work goes back to the first role that must see them.
     pub(super) fn revise(&mut self, concerns_spec: bool) {
+        self.judged(EntryKind::Disagreement, "corrected by new instructions");
+        self.issue.reviews.values_mut().for_each(|review| review.current = false);
         self.issue.revision += 1;
         self.issue.spec_outdated |= concerns_spec;
         self.issue.failures = 0;
@@ -91,7 +98,16 @@ impl Next<'_> {
     }
 
     pub(super) fn restart(&mut self) {
-        if matches!(self.issue.phase, Phase::Closed { .. }) {
+        self.judged(EntryKind::Disagreement, "started again");
+        if let Some(Rollout::RolledBack { evidence, .. }) =
+            self.issue.landing.take().and_then(|landing| landing.rollout)
+        {
+            let answer = format!(
+                "An earlier build of this was merged, and was rolled back when its rollout failed:\n{evidence}"
+            );
+            self.issue.brief.dialogue.push(Exchange { questions: Vec::new(), answer });
+        }
+        if matches!(self.issue.phase, Phase::Closed { .. } | Phase::RolledBack) {
             self.issue.pull_request = None;
             self.issue.requests.clear();
         }
@@ -102,7 +118,7 @@ impl Next<'_> {
         issue.afresh = true;
         issue.cleared_to_build = false;
         issue.tests_disputed = false;
-        (issue.spec, issue.build, issue.ci) = (None, None, None);
+        (issue.spec, issue.build, issue.ci, issue.risk) = (None, None, None, None);
         issue.reviews.clear();
         self.queue(self.first_order());
     }

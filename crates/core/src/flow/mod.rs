@@ -8,13 +8,17 @@ mod ci;
 mod failures;
 mod hand_over;
 mod instructions;
+mod merging;
 mod pull_request;
 mod remarks;
 mod review;
+mod rollout;
 mod spec;
 
 use std::mem;
 
+use crate::autonomy::Entry;
+use crate::protocol::Feedback;
 use crate::role::Step;
 use crate::{
     Command, Escalation, Event, Flow, Ignored, Issue, Limits, Notice, Order, Phase, Timestamp,
@@ -31,6 +35,8 @@ pub struct Context<'a> {
 pub struct Decision {
     pub issue: Issue,
     pub commands: Vec<Command>,
+    /// For its repository's ledgers. They must be stored together with the issue.
+    pub entries: Vec<Entry>,
 }
 
 /// The issue's next state and what to do about it, or the reason why nothing changes.
@@ -39,7 +45,7 @@ pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision,
         return Err(Ignored::NotHandedOver);
     }
 
-    let mut next = Next { issue: issue.clone(), commands: Vec::new(), ctx };
+    let mut next = Next { issue: issue.clone(), commands: Vec::new(), entries: Vec::new(), ctx };
     match event {
         Event::HandedOver(hand_over) => next.on_handed_over(hand_over),
         Event::Withdrawn => next.on_withdrawn(),
@@ -50,8 +56,8 @@ pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision,
         Event::BlockersChanged { open } => next.on_blockers_changed(open),
         Event::Instructed(instruction) => next.on_instructed(instruction),
         Event::Admitted { budget } => next.on_admitted(budget),
-        Event::Launching { attempt, base, role_hash, model, reviewers } => {
-            next.on_launching(&attempt, base, role_hash, model, reviewers)
+        Event::Launching { attempt, base, role_hash, model, reviewers, risk_rules } => {
+            next.on_launching(&attempt, base, role_hash, model, reviewers, risk_rules)
         }
         Event::PushRequested { attempt, push } => next.on_push_requested(&attempt, push),
         Event::Reported { attempt, report } => next.on_reported(&attempt, *report),
@@ -63,12 +69,18 @@ pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision,
         Event::CiFinished { head, result } => next.on_ci_finished(&head, result),
         Event::CiFailed { head, run } => next.on_ci_failed(head, run),
         Event::Conflicted { head, base } => next.on_conflicted(head, base),
-        Event::Merged => next.on_merged(),
+        Event::GateFacts(facts) => next.on_gate_facts(facts),
+        Event::Enqueued { head } => next.on_enqueued(&head),
+        Event::MergeRefused(why) => next.on_merge_refused(why),
+        Event::Merged { head, commit, deploys } => next.on_merged(head, commit, deploys),
+        Event::RolloutMoved { from, stride } => next.on_rollout_moved(&from, stride),
+        Event::Incident(cause) => next.on_incident(cause),
         Event::Closed => next.on_closed(),
         Event::Reopened => next.on_reopened(),
         Event::DeadlinePassed => next.on_deadline_passed(),
         Event::CommandFailed { command, cause } => next.on_command_failed(&command, cause),
     }?;
+    next.keep_the_gate_true(issue);
 
     let shown = |issue: &Issue| {
         (issue.phase.clone(), issue.pull_request.clone(), issue.open_blockers.clone())
@@ -76,13 +88,14 @@ pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision,
     if shown(&next.issue) != shown(issue) && !next.commands.contains(&Command::ShowStatus) {
         next.commands.push(Command::ShowStatus);
     }
-    Ok(Decision { issue: next.issue, commands: next.commands })
+    Ok(Decision { issue: next.issue, commands: next.commands, entries: next.entries })
 }
 
 /// A decision in the making. If a handler returns `Err`, all of it is thrown away.
 struct Next<'a> {
     issue: Issue,
     commands: Vec<Command>,
+    entries: Vec<Entry>,
     ctx: Context<'a>,
 }
 
@@ -93,7 +106,9 @@ impl Next<'_> {
     fn first_order(&self) -> Order {
         let Issue { target, spec, spec_outdated, .. } = &self.issue;
         let needs_spec = target.flow == Flow::Full && (spec.is_none() || *spec_outdated);
-        Order::new(if needs_spec { Step::Spec } else { Step::Implement })
+        let order = Order::new(if needs_spec { Step::Spec } else { Step::Implement });
+        let revert = self.issue.reverts.clone().filter(|_| self.issue.build.is_none());
+        revert.into_iter().map(Feedback::Revert).fold(order, Order::with)
     }
 
     fn queue(&mut self, order: Order) {
@@ -147,7 +162,9 @@ impl Next<'_> {
                     self.queue(order)
                 }
             }
-            Phase::AwaitingCi { .. } | Phase::Ready { .. } => self.await_ci(),
+            Phase::AwaitingCi { .. } | Phase::Ready { .. } | Phase::Merging { .. } => {
+                self.await_ci()
+            }
             Phase::AwaitingReady => self.build_when_cleared(Order::new(Step::Implement)),
             phase => self.issue.phase = phase,
         }

@@ -1,6 +1,7 @@
 //! The branch and its pull request, which people can change at any time.
 
 use super::{Handled, Next};
+use crate::autonomy::EntryKind;
 use crate::protocol::{Feedback, Outcome};
 use crate::role::Step;
 use crate::{Command, CommitSha, Escalation, Ignored, Order, Phase, PullRequest};
@@ -17,7 +18,7 @@ impl Next<'_> {
     fn move_head(&mut self, head: Option<CommitSha>) {
         if self.issue.head != head {
             self.issue.head = head;
-            (self.issue.ci, self.issue.rerun) = (None, None);
+            (self.issue.ci, self.issue.rerun, self.issue.merge_refused) = (None, None, None);
         }
     }
 
@@ -43,7 +44,7 @@ impl Next<'_> {
         if expected != self.issue.head.as_ref() {
             return Err(Ignored::StaleHead);
         }
-        if head == self.issue.head || self.issue.phase == Phase::Merged {
+        if head == self.issue.head || self.issue.landing.is_some() {
             return Err(Ignored::NoChange);
         }
         let ours = self.issue.granted.iter().find(|push| Some(&push.head) == head.as_ref());
@@ -54,6 +55,9 @@ impl Next<'_> {
             (self.issue.spec, self.issue.spec_outdated) = (Some(spec.clone()), true);
         }
         let ours = ours.is_some();
+        if let Some(offer) = &mut self.issue.offer {
+            offer.touched |= !ours;
+        }
 
         if head.is_none() {
             self.move_head(None);
@@ -101,20 +105,13 @@ impl Next<'_> {
         Ok(())
     }
 
-    pub(super) fn on_merged(&mut self) -> Handled {
-        if self.issue.phase == Phase::Merged || self.issue.pull_request.is_none() {
-            return Err(Ignored::NoChange);
-        }
-        self.end(|_| Phase::Merged);
-        Ok(())
-    }
-
     pub(super) fn on_closed(&mut self) -> Handled {
-        if matches!(self.issue.phase, Phase::Merged | Phase::Closed { .. })
+        if matches!(self.issue.phase, Phase::Merged | Phase::RolledBack | Phase::Closed { .. })
             || self.issue.pull_request.is_none()
         {
             return Err(Ignored::NoChange);
         }
+        self.judged(EntryKind::Disagreement, "closed without a merge");
         self.end(|resume| Phase::Closed { resume });
         Ok(())
     }

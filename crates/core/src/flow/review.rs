@@ -4,13 +4,13 @@ use super::{Next, queued};
 use crate::output::{Finding, FindingKind, ReviewOutput};
 use crate::protocol::Feedback;
 use crate::role::Step;
-use crate::{Command, CommitSha, Escalation, Name, Notice, Order, Phase, Review};
+use crate::{Command, CommitSha, Escalation, Order, Phase, Review, Task};
 
 impl Next<'_> {
-    pub(super) fn on_reviewed(&mut self, role: Name, head: CommitSha, output: ReviewOutput) {
-        let review = Review { head: head.clone(), output, current: true };
+    pub(super) fn on_reviewed(&mut self, task: Task, head: CommitSha, output: ReviewOutput) {
+        let review = Review { head: head.clone(), model: task.model, output, current: true };
         self.commands.push(Command::PostReview(review.clone()));
-        self.issue.reviews.insert(role, review);
+        self.issue.reviews.insert(task.role, review);
         self.review_or_conclude(head);
     }
 
@@ -46,7 +46,8 @@ impl Next<'_> {
         } else if let Some(rejection) = rejection {
             self.rework(order, rejection);
         } else {
-            self.commands.push(Command::Announce(Notice::Approved { head: head.clone() }));
+            // The gate then says whose turn it is.
+            self.commands.push(Command::CheckPullRequest);
             self.issue.phase = Phase::Ready { head };
         }
     }

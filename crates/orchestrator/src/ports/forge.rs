@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use lightsout_core::gate::{MergeFacts, Ruling};
 use lightsout_core::protocol::Remote;
 use lightsout_core::{CiResult, CommitSha, Issue, PullRequest, RedRun, Review, Thread};
 
@@ -70,6 +71,50 @@ pub trait Forge: Send + Sync {
         thread: Option<&Thread>,
         text: &str,
     ) -> PortResult<()>;
+
+    /// What the gate needs to know of the pull request at `head`.
+    async fn merge_facts(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        head: &CommitSha,
+    ) -> PortResult<MergeFacts>;
+
+    /// Sets the gate's required check on `commit`, under the gate's identity, and asks for the
+    /// reviews that a ruling waits for. Without such an identity it does nothing.
+    async fn show_gate(
+        &self,
+        repo: &str,
+        commit: &CommitSha,
+        check: GateCheck<'_>,
+    ) -> PortResult<()>;
+
+    /// Approves and merges exactly `head` as the gate, or puts it in the merge queue if the base has
+    /// one. Without a queue, a head that does not contain the base's tip is never merged. Refused
+    /// where the forge's own rules say no.
+    async fn merge(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        head: &CommitSha,
+    ) -> PortResult<Merge>;
+
+    /// It need not be in one.
+    async fn leave_merge_queue(&self, issue: &Issue, pull_request: &PullRequest) -> PortResult<()>;
+
+    /// Unless it has moved on from `head`, or is gone.
+    async fn delete_branch(&self, issue: &Issue, head: &CommitSha) -> PortResult<()>;
+
+    /// The last hundred or so commits of `branch`, newest first. None if there is no such branch.
+    async fn recent_commits(&self, repo: &str, branch: &str) -> PortResult<Vec<BaseCommit>>;
+
+    /// How the forge's own pipeline stands with `commit`. `name` is an environment or a CI job.
+    async fn deployment(
+        &self,
+        repo: &str,
+        commit: &CommitSha,
+        name: &str,
+    ) -> PortResult<Deployment>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,7 +133,11 @@ pub enum PullRequestState {
         /// they are submitted, and without the factory's own.
         comments: Vec<Comment>,
     },
-    Merged,
+    /// `commit` is what the merge put on the base.
+    Merged {
+        head: CommitSha,
+        commit: CommitSha,
+    },
     Closed,
 }
 
@@ -98,4 +147,38 @@ pub enum Ci {
     /// Nothing is newly red.
     Finished(CiResult),
     Red(RedRun),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GateCheck<'a> {
+    /// With no ruling it is pending, because the factory is still at work.
+    Factory { pull_request: &'a PullRequest, ruling: Option<&'a Ruling> },
+    /// It passes.
+    NotOurs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Merge {
+    /// Or it had been already.
+    Done,
+    Enqueued,
+    /// The head or the base has moved, and nothing was merged.
+    Outdated,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BaseCommit {
+    pub id: CommitSha,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Deployment {
+    /// It has not begun, or not finished.
+    Pending,
+    Succeeded,
+    /// With what the pipeline said.
+    Failed(String),
+    /// It was skipped or cancelled, as when a later commit overtakes it.
+    Abandoned,
 }

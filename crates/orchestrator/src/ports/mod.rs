@@ -1,5 +1,6 @@
 //! What the orchestrator needs from the world. Adapters implement these.
 
+mod deployer;
 mod forge;
 mod launcher;
 mod source;
@@ -10,7 +11,10 @@ use std::time::{Duration, SystemTime};
 
 use lightsout_core::{Model, Timestamp};
 
-pub use self::forge::{Access, Ci, Forge, PullRequestState};
+pub use self::deployer::{DeployStep, Deployer, Deploying};
+pub use self::forge::{
+    Access, BaseCommit, Ci, Deployment, Forge, GateCheck, Merge, PullRequestState,
+};
 pub use self::launcher::{Launcher, Worker};
 pub use self::source::{Rejection, Source, Webhook};
 pub use self::store::{Blobs, Commit, Expect, Record, Store, Write};
