@@ -123,6 +123,8 @@ pub struct Issue {
     pub head: Option<CommitSha>,
     /// The latest few, oldest first.
     pub granted: Vec<GrantedPush>,
+    /// A person has pushed to the branch.
+    pub has_peoples_commits: bool,
     /// The next push replaces the branch with work from the base.
     pub afresh: bool,
     pub pull_request: Option<PullRequest>,
@@ -181,6 +183,7 @@ impl Issue {
             bots_heard: BTreeSet::new(),
             head: None,
             granted: Vec::new(),
+            has_peoples_commits: false,
             afresh: false,
             pull_request: None,
             conflict: None,

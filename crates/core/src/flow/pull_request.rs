@@ -59,6 +59,7 @@ impl Next<'_> {
             offer.touched |= !ours;
         }
 
+        self.issue.has_peoples_commits |= head.is_some() && self.issue.head.is_some() && !ours;
         if head.is_none() {
             self.move_head(None);
             if !self.issue.afresh {

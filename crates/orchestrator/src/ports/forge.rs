@@ -134,11 +134,9 @@ pub enum PullRequestState {
         comments: Vec<Comment>,
     },
     /// `commit` is what the merge put on the base.
-    Merged {
-        head: CommitSha,
-        commit: CommitSha,
-    },
-    Closed,
+    Merged { head: CommitSha, commit: CommitSha },
+    /// People say there why they closed it, and may ask for a restart.
+    Closed { comments: Vec<Comment> },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use lightsout_core::output::{Axis, Finding, FindingKind, ReviewOutput};
+use lightsout_core::output::{Axis, Evidence, Finding, FindingKind, ReviewOutput};
 use lightsout_core::protocol::Remote;
 use lightsout_core::{CiResult, CommitSha, Flow, Issue, Phase, Place, Review, Target, TicketRef};
 use lightsout_orchestrator::ports::{
@@ -68,10 +68,8 @@ pub fn built_issue(key: &str, repo: &str, head: &CommitSha) -> Issue {
     let ticket = TicketRef { tracker: "local".to_owned(), id: key.to_owned() };
     let mut issue = Issue::new(key.parse().unwrap(), ticket, target);
     "Add a footer".clone_into(&mut issue.brief.title);
-    let (output, evidence) = (
-        json!({ "summary": "It is blue.", "limitations": [] }),
-        json!({ "checks": [], "warnings": [] }),
-    );
+    let (output, evidence) =
+        (json!({ "summary": "It is blue.", "limitations": [] }), Evidence::default());
     let build =
         json!({ "head": head, "output": output, "evidence": evidence, "private_files": [] });
     issue.build = Some(serde_json::from_value(build).unwrap());
@@ -158,7 +156,7 @@ impl Suite<'_> {
         assert_eq!(self.rig.pulls(), [ready]);
 
         self.rig.close_pull(&id);
-        assert_eq!(self.state(&issue), PullRequestState::Closed);
+        assert_eq!(self.state(&issue), PullRequestState::Closed { comments: Vec::new() });
         (issue.pull_request, issue.build) = (None, None);
         let another = self.publish(&mut issue);
         assert!(another.id != id && another.open && another.draft);
