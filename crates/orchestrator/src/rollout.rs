@@ -82,6 +82,7 @@ impl Orchestrator {
         };
         let hand_over = HandOver {
             id: "revert".to_owned(),
+            at: None,
             url: issue.url.clone(),
             title: format!("Revert: {}", issue.brief.title),
             body: format!(

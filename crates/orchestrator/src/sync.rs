@@ -229,7 +229,8 @@ impl Orchestrator {
                 return self.apply_reading(&issue, vec![merged], again).await.map(|_| false);
             }
             PullRequestState::Closed { comments } => {
-                let events = [Event::Closed].into_iter().chain(unheard(&issue, self.remarks(comments)));
+                let events =
+                    [Event::Closed].into_iter().chain(unheard(&issue, self.remarks(comments)));
                 return self.apply_reading(&issue, events.collect(), again).await.map(|_| false);
             }
         };

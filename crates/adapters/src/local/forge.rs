@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use async_trait::async_trait;
+use lightsout_core::gate::MergeFacts;
 use lightsout_core::protocol::Remote;
 use lightsout_core::{CiResult, CommitSha, Issue, PullRequest, Review, Thread};
-use lightsout_orchestrator::ports::{Access, Ci, Forge, PortError, PortResult, PullRequestState};
+use lightsout_orchestrator::ports::{
+    Access, BaseCommit, Ci, Deployment, Forge, GateCheck, Merge, PortError, PortResult,
+    PullRequestState,
+};
 
 use super::Repository;
 
@@ -87,7 +91,10 @@ impl Forge for LocalForge {
         if let (Some(head), Some(base)) = (&issue.head, &base)
             && repository.contains(base, head).await?
         {
-            return Ok(PullRequestState::Merged);
+            return Ok(PullRequestState::Merged {
+                head: head.clone(),
+                commit: repository.merge_of(head, base).await?,
+            });
         }
         let Some(head) = tip else { return Ok(PullRequestState::Closed { comments: Vec::new() }) };
         let conflicts_with = match base {
@@ -123,5 +130,80 @@ impl Forge for LocalForge {
         _: &str,
     ) -> PortResult<()> {
         Ok(())
+    }
+
+    async fn merge_facts(
+        &self,
+        issue: &Issue,
+        _: &PullRequest,
+        head: &CommitSha,
+    ) -> PortResult<MergeFacts> {
+        let (repository, base) = (Repository::at(&issue.target.repo), &issue.target.base);
+        let Some(tip) = repository.branch_head(base).await? else {
+            return Ok(MergeFacts {
+                obstacle: Some(format!("its base, {base}, is not a branch")),
+                ..MergeFacts::default()
+            });
+        };
+        let (is_up_to_date, is_checked_out) =
+            tokio::try_join!(repository.contains(head, &tip), repository.is_checked_out(base))?;
+        Ok(MergeFacts {
+            behind: (!is_up_to_date).then_some(tip),
+            // Moving it would make the user's files look as if they undid the merge.
+            obstacle: is_checked_out
+                .then(|| format!("{base} is checked out, and the factory leaves that alone")),
+            ..MergeFacts::default()
+        })
+    }
+
+    /// Nothing here can be required to pass. `lightsout issue show` has the ruling.
+    async fn show_gate(&self, _: &str, _: &CommitSha, _: GateCheck<'_>) -> PortResult<()> {
+        Ok(())
+    }
+
+    async fn merge(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        head: &CommitSha,
+    ) -> PortResult<Merge> {
+        let (repository, base) = (Repository::at(&issue.target.repo), &issue.target.base);
+        let Some(tip) = repository.branch_head(base).await? else { return Ok(Merge::Outdated) };
+        if repository.contains(&tip, head).await? {
+            return Ok(Merge::Done);
+        }
+        if !repository.contains(head, &tip).await? || repository.is_checked_out(base).await? {
+            return Ok(Merge::Outdated);
+        }
+        let message = format!("Merge {}", pull_request.id);
+        let is_merged = repository.merge((&pull_request.id, head), (base, &tip), &message).await?;
+        Ok(if is_merged { Merge::Done } else { Merge::Outdated })
+    }
+
+    async fn leave_merge_queue(&self, _: &Issue, _: &PullRequest) -> PortResult<()> {
+        Ok(())
+    }
+
+    async fn delete_branch(&self, issue: &Issue, head: &CommitSha) -> PortResult<()> {
+        let (repository, branch) = (Repository::at(&issue.target.repo), issue.key.branch());
+        if repository.is_checked_out(&branch).await? {
+            Ok(())
+        } else {
+            repository.delete_branch(&branch, head).await
+        }
+    }
+
+    async fn recent_commits(&self, repo: &str, branch: &str) -> PortResult<Vec<BaseCommit>> {
+        let repository = Repository::at(repo);
+        match repository.branch_head(branch).await? {
+            Some(tip) => repository.recent_commits(&tip).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    async fn deployment(&self, repo: &str, _: &CommitSha, _: &str) -> PortResult<Deployment> {
+        Err(PortError::Refused(format!(
+            "{repo} has no pipeline to follow; give `deploy` commands instead"
+        )))
     }
 }

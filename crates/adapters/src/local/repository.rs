@@ -1,4 +1,4 @@
-//! Questions put to a git repository on this machine. None of them writes to it.
+//! Questions put to a git repository on this machine. None of them writes to it; `merging` does.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -160,7 +160,7 @@ impl Repository {
         }
     }
 
-    async fn text(&self, args: &[&str]) -> PortResult<String> {
+    pub(super) async fn text(&self, args: &[&str]) -> PortResult<String> {
         Ok(String::from_utf8_lossy(&self.stdout(args).await?).trim_end_matches('\n').to_owned())
     }
 
@@ -168,7 +168,7 @@ impl Repository {
         self.succeeded(self.run(args).await?)
     }
 
-    fn succeeded(&self, output: Output) -> PortResult<Vec<u8>> {
+    pub(super) fn succeeded(&self, output: Output) -> PortResult<Vec<u8>> {
         if output.status.success() {
             return Ok(output.stdout);
         }
@@ -176,11 +176,11 @@ impl Repository {
         Err(PortError::Refused(format!("git failed in {}: {}", self.root.display(), cause.trim())))
     }
 
-    async fn run(&self, args: &[&str]) -> PortResult<Output> {
+    pub(super) async fn run(&self, args: &[&str]) -> PortResult<Output> {
         finish(self.git(args)).await
     }
 
-    fn git(&self, args: &[&str]) -> Command {
+    pub(super) fn git(&self, args: &[&str]) -> Command {
         let mut git = Command::new("git");
         // Without the first option, even `git status` rewrites the index.
         git.arg("--no-optional-locks").arg("-C").arg(&self.root).args(args);
@@ -192,7 +192,7 @@ impl Repository {
     }
 }
 
-async fn finish(mut git: Command) -> PortResult<Output> {
+pub(super) async fn finish(mut git: Command) -> PortResult<Output> {
     git.output().await.map_err(|error| {
         PortError::Refused(format!("cannot run git ({error}); install it and put it on PATH"))
     })

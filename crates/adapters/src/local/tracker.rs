@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lightsout_core::protocol::Attachment;
-use lightsout_core::{Issue, IssueKey, Notice, Target, TicketRef, Timestamp};
+use lightsout_core::{Issue, IssueKey, Notice, Phase, Target, TicketRef, Timestamp};
 use lightsout_orchestrator::ports::{
     Destination, Expect, Forge, Handing, PortError, PortResult, Store, Ticket, Tracker,
 };
@@ -50,7 +50,8 @@ impl LocalTracker {
 
     /// Whether an issue is this tracker's and is built in a repository on this machine.
     pub fn is_wholly_local(issue: &Issue) -> bool {
-        issue.ticket.tracker == NAME && LocalForge.serves(&issue.target.repo)
+        (issue.ticket.tracker == NAME || issue.ticket.is_none())
+            && LocalForge.serves(&issue.target.repo)
     }
 
     /// Files an issue under the next key that is above all of `taken`: those of which the
@@ -127,7 +128,7 @@ impl Tracker for LocalTracker {
     }
 
     async fn show_status(&self, issue: &Issue) -> PortResult<()> {
-        let open = !issue.phase.is_over();
+        let open = !issue.phase.is_over() || issue.phase == Phase::RolledBack;
         transact(&*self.store, || async {
             let row = TICKETS
                 .get(&*self.store, &issue.ticket.id)

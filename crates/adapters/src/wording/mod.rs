@@ -2,6 +2,7 @@
 //!
 //! Text from a model, a command or a person enters only through [`safe`].
 
+mod gate;
 mod pull_request;
 pub mod safe;
 mod status;
@@ -9,6 +10,7 @@ mod status;
 use lightsout_core::output::Finding;
 use lightsout_core::{Escalation, Issue, Notice, Review};
 
+pub use self::gate::gate_check;
 pub use self::pull_request::{pull_request_body, pull_request_title};
 pub use self::status::{Column, Progress, column, headline, plan, status};
 
@@ -52,8 +54,16 @@ pub fn notice(issue: &Issue, notice: &Notice, ready_status: Option<&str>) -> Str
                 pull_request_link(issue),
                 safe::code(head.short(), 10)
             ),
+            gate::next_step(issue),
             bullets(issue.caveats().iter().map(|caveat| safe::line(caveat, MAX_ITEM_CHARS))),
         ]),
+        Notice::NotDeployed(why) => format!(
+            "**Merged, but not known to be deployed:** {}.",
+            safe::line(why, MAX_ITEM_CHARS)
+        ),
+        Notice::RolledBack { evidence, failure } => {
+            gate::rolled_back(issue, evidence, failure.as_deref())
+        }
         Notice::Escalated(reason) => escalation(reason),
         Notice::Reply(text) => reply(text),
     }

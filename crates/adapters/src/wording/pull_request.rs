@@ -3,7 +3,7 @@
 use lightsout_core::output::{ACCEPTANCE, Check, CheckStatus};
 use lightsout_core::{CiResult, Issue, Phase};
 
-use super::{MAX_ITEM_CHARS, MAX_REPLY_CHARS, bullets, finding_line, paragraphs, safe};
+use super::{MAX_ITEM_CHARS, MAX_REPLY_CHARS, bullets, finding_line, gate, paragraphs, safe};
 
 const MAX_TITLE_CHARS: usize = 200;
 const MAX_SPEC_CHARS: usize = 25_000;
@@ -22,13 +22,22 @@ pub fn pull_request_body(issue: &Issue) -> String {
         .url
         .as_ref()
         .map_or(safe::code(issue.key.as_str(), 100), |url| format!("[{}]({url})", issue.key));
-    let risk = spec.map_or("not assessed".to_owned(), |spec| format!("{} of 3", spec.output.risk));
+    let risk = match (&issue.risk, spec) {
+        (Some(risk), _) => format!(
+            "Class {} of 3, because {}.",
+            risk.class,
+            safe::line(&risk.reason, MAX_ITEM_CHARS)
+        ),
+        (None, Some(spec)) => format!("Spec proposes class {} of 3.", spec.output.risk),
+        (None, None) => String::new(),
+    };
 
     let limitations = build.iter().flat_map(|build| build.output.limitations.clone());
     let checks = || build.iter().flat_map(|build| &build.evidence.checks);
     let mut parts = vec![
         summary.map(|summary| safe::block(summary, MAX_REPLY_CHARS)).unwrap_or_default(),
-        format!("Made by Lightsout for {source} · Risk: {risk} · Cost: {}", cost(issue)),
+        format!("Made by Lightsout for {source} · Cost: {}", cost(issue)),
+        section("Risk", format!("{risk} {}", gate::next_step(issue)).trim()),
         section("Evidence", &bullets(evidence(issue).into_iter())),
         section(
             "Limitations",
@@ -87,7 +96,7 @@ fn evidence(issue: &Issue) -> Vec<String> {
         CiResult::Absent => None,
     });
     let approval = match &issue.phase {
-        Phase::Ready { head } => {
+        Phase::Ready { head } | Phase::Merging { head, .. } => {
             Some(format!("The review approved {}", safe::code(head.short(), 10)))
         }
         _ => None,

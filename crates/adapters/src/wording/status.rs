@@ -6,7 +6,7 @@ use lightsout_core::role::Step;
 use lightsout_core::{CiResult, Flow, Issue, Phase};
 
 use super::pull_request::cost;
-use super::{bullets, paragraphs, pull_request_link, safe};
+use super::{bullets, gate, paragraphs, pull_request_link, safe};
 
 /// The coarse states that a tracker's board has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,8 +41,8 @@ fn position(phase: &Phase) -> usize {
         }
         Phase::AwaitingReady => 1,
         Phase::AwaitingCi { .. } => 2,
-        Phase::Ready { .. } => 4,
-        Phase::Merged => 5,
+        Phase::Ready { .. } | Phase::Merging { .. } => 4,
+        Phase::Merged | Phase::RolledBack => 5,
         Phase::Escalated { resume, .. }
         | Phase::Cancelled { resume }
         | Phase::Closed { resume } => position(resume),
@@ -59,8 +59,8 @@ pub fn column(issue: &Issue) -> Option<Column> {
             | Phase::Blocked { .. },
             _,
         ) => return None,
-        (Phase::AwaitingReady, _) | (_, 0) => Column::Refinement,
-        (Phase::Ready { .. }, _) => Column::InReview,
+        (Phase::AwaitingReady | Phase::RolledBack, _) | (_, 0) => Column::Refinement,
+        (Phase::Ready { .. } | Phase::Merging { .. }, _) => Column::InReview,
         (Phase::Merged, _) => Column::Done,
         _ => Column::Building,
     })
@@ -74,7 +74,7 @@ pub fn plan(issue: &Issue) -> Vec<(&'static str, Progress)> {
         Ordering::Greater => Progress::Pending,
     };
     // A step that never ran must not show as done.
-    let is_merged = issue.phase == Phase::Merged;
+    let is_merged = issue.landing.is_some();
     let applies = |index: usize| match index {
         0 => issue.target.flow == Flow::Full,
         1 if is_merged => issue.build.is_some(),
@@ -110,13 +110,15 @@ pub fn headline(issue: &Issue) -> String {
         Phase::AwaitingAnswer { .. } => "Waiting for answers.",
         Phase::AwaitingReady => "Specified, and waiting for a go-ahead.",
         Phase::AwaitingCi { .. } => "Waiting for CI.",
+        Phase::Ready { .. } if issue.offer.is_none() => "Reviewed.",
         Phase::Ready { .. } => "Reviewed, and ready for you.",
+        Phase::Merging { .. } => "Merging.",
         Phase::Escalated { .. } => "Stopped until a person has looked.",
         Phase::Cancelled { .. } if issue.hand_over.is_none() => {
             "Stopped. Hand it over again to go on."
         }
         Phase::Cancelled { .. } => "Stopped. `/factory retry` goes on from here.",
-        Phase::Merged => "Merged.",
+        Phase::Merged | Phase::RolledBack => return gate::merged(issue),
         Phase::Closed { .. } => {
             "The pull request was closed. Reopen it to go on, or comment `/factory restart`."
         }

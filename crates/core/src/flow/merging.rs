@@ -148,6 +148,12 @@ impl Next<'_> {
     /// Withdraws what the gate has said or set going, once the issue has moved on from there.
     pub(super) fn keep_the_gate_true(&mut self, before: &Issue) {
         let issue = &mut self.issue;
+        // A comment may say not to merge, so the gate looks again when one comes and when it is read.
+        if issue.remarks.is_empty() != before.remarks.is_empty()
+            && matches!(issue.phase, Phase::Ready { .. } | Phase::Merging { .. })
+        {
+            self.commands.push(Command::CheckPullRequest);
+        }
         let is_merging = matches!(issue.phase, Phase::Merging { .. } | Phase::Merged);
         if matches!(before.phase, Phase::Merging { enqueued: true, .. }) && !is_merging {
             self.commands.push(Command::LeaveMergeQueue);

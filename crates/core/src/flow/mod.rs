@@ -83,7 +83,12 @@ pub fn decide(issue: &Issue, event: Event, ctx: Context<'_>) -> Result<Decision,
     next.keep_the_gate_true(issue);
 
     let shown = |issue: &Issue| {
-        (issue.phase.clone(), issue.pull_request.clone(), issue.open_blockers.clone())
+        (
+            issue.phase.clone(),
+            issue.pull_request.clone(),
+            issue.open_blockers.clone(),
+            issue.offer.is_some(),
+        )
     };
     if shown(&next.issue) != shown(issue) && !next.commands.contains(&Command::ShowStatus) {
         next.commands.push(Command::ShowStatus);

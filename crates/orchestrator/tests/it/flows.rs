@@ -5,7 +5,6 @@ use lightsout_core::output::DisputeKind;
 use lightsout_core::output::FindingKind::{Decision, Fix, Remark};
 use lightsout_core::protocol::{Duty, Feedback};
 use lightsout_core::{Context, Flow, Instruction, Issue, Limits, Phase, Usd, decide};
-use lightsout_orchestrator::ports::PullRequestState;
 use lightsout_testkit::world::{Scenario, key};
 
 fn full_story(factory: &Scenario) {
@@ -51,10 +50,10 @@ fn the_full_flow_asks_waits_builds_and_reviews() {
 fn a_finished_issue_leaves_only_its_record_and_history() {
     let factory = Scenario::default();
     full_story(&factory);
-    factory.change_pull("WEB-1", |pull| pull.ended = Some(PullRequestState::Merged));
+    factory.person_merges("WEB-1");
     assert_eq!(
         Vec::from_iter(factory.store.census().into_keys()),
-        ["by_name", "ended", "floor", "history", "issues", "newest", "polls"]
+        ["by_name", "ended", "floor", "history", "issues", "landed", "ledgers", "newest", "polls"]
     );
     assert!(factory.outside.facts().workers.is_empty());
 }

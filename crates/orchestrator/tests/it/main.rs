@@ -4,12 +4,14 @@ mod ci;
 mod comments;
 mod failures;
 mod flows;
+mod gate;
 mod limits;
 mod outbox;
 mod people;
 mod protocol;
 mod resuming;
 mod roles;
+mod rollouts;
 mod trackers;
 
 use std::time::Duration;

@@ -34,7 +34,7 @@ fn an_announcement_arrives_once_the_tracker_is_back() {
 fn a_tracker_that_is_down_delays_neither_tasks_nor_stops() {
     let factory = Scenario::default();
     factory.hand_over("WEB-1", Flow::Quick);
-    factory.suffer("tracker", down(100));
+    factory.suffer("statuses", down(100));
     factory.worker("WEB-1", "implement").implements();
     factory.instruct("WEB-1", Instruction::Stop);
     assert!(factory.take_journal().ends_with("launch WEB-1.2.1\nkill WEB-1.2.1"));

@@ -98,7 +98,10 @@ fn no_push_is_granted_after_a_stop_even_before_the_worker_is_ended() {
 
 #[test]
 fn a_merge_or_a_close_stops_the_task_even_if_its_webhook_is_lost() {
-    for (ending, phase) in [(PullRequestState::Merged, "merged"), (closed(), "closed")] {
+    for (ending, phase) in [
+        (PullRequestState::Merged { head: sha(1), commit: sha(9) }, "merged"),
+        (closed(), "closed"),
+    ] {
         let factory = Scenario::default();
         factory.hand_over("WEB-1", Flow::Full);
         factory.instruct("WEB-1", Instruction::Ready);

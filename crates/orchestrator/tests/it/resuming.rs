@@ -2,7 +2,7 @@
 
 use lightsout_core::protocol::Duty;
 use lightsout_core::{Flow, Hold, Instruction, Limits, Usd};
-use lightsout_orchestrator::ports::{Blobs, PullRequestState};
+use lightsout_orchestrator::ports::Blobs;
 use lightsout_testkit::world::{BASE, Scenario, key, sha};
 
 use crate::minutes;
@@ -134,7 +134,7 @@ fn finished_issues_keep_only_their_record() {
         factory.worker(issue, "implement").implements();
         factory.worker(issue, "review").approves();
     }
-    factory.change_pull("WEB-1", |pull| pull.ended = Some(PullRequestState::Merged));
+    factory.person_merges("WEB-1");
     factory.instruct("WEB-2", Instruction::Stop);
     factory.pass(minutes(29 * 24 * 60));
     assert_eq!(blobs(&factory).len(), 3);

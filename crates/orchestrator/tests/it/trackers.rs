@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use lightsout_core::protocol::{Attachment, Download, Feedback};
 use lightsout_core::routing::Clues;
 use lightsout_core::{Flow, TicketRef};
-use lightsout_orchestrator::ports::{Destination, PullRequestState};
+use lightsout_orchestrator::ports::Destination;
 use lightsout_orchestrator::{Focus, Signal};
 use lightsout_testkit::world::{BASE, Scenario, TRACKER, closed, green, key, repo, sha};
 
@@ -100,7 +100,7 @@ fn a_reopened_pull_request_goes_on_where_it_stopped() {
     factory.change_pull("WEB-1", |pull| pull.ended = Some(closed()));
     assert_eq!(factory.phase("WEB-1"), "closed");
     factory.change_pull("WEB-1", |pull| pull.ended = None);
-    assert_eq!(factory.phase("WEB-1"), "reviewing");
+    assert_eq!(factory.phase("WEB-1"), "ready");
 }
 
 #[test]
@@ -109,8 +109,7 @@ fn an_issue_closed_by_its_merge_is_merged_and_wakes_what_it_blocked() {
     factory.hand_over_with("WEB-2", Flow::Quick, |ticket| {
         ticket.open_blockers = ["WEB-1".to_owned()].into()
     });
-    factory.outside.facts().pulls.get_mut(&key("WEB-1")).unwrap().ended =
-        Some(PullRequestState::Merged);
+    factory.outside.facts().merge(&key("WEB-1"));
     factory.outside.facts().tickets.get_mut("WEB-2").unwrap().open_blockers.clear();
 
     factory.edit("WEB-1", |ticket| ticket.hand_over = None);
@@ -183,7 +182,7 @@ fn issues_queue_in_the_order_of_their_hand_over_and_not_of_their_reading() {
 #[test]
 fn a_merged_issue_says_so_to_whoever_starts_it_again() {
     let factory = ready();
-    factory.change_pull("WEB-1", |pull| pull.ended = Some(PullRequestState::Merged));
+    factory.person_merges("WEB-1");
     factory.take_journal();
     factory.say("WEB-1", "Thanks");
     factory.say("WEB-1", "/factory restart");

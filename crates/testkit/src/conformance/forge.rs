@@ -90,7 +90,7 @@ pub fn review_of(head: &CommitSha, findings: &[(&str, u32, &str)]) -> Review {
         summary: "Nearly there.".to_owned(),
         findings: findings.iter().map(finding).collect(),
     };
-    Review { head: head.clone(), output, current: true }
+    Review { head: head.clone(), model: None, output, current: true }
 }
 
 struct Suite<'a> {
@@ -179,7 +179,7 @@ impl Suite<'_> {
         assert_eq!(self.state(&issue), open(head, None));
 
         self.rig.merge(&id);
-        assert_eq!(self.state(&issue), PullRequestState::Merged);
+        assert!(matches!(self.state(&issue), PullRequestState::Merged { .. }));
         assert_eq!(self.rig.read("trunk", "more.txt").as_deref(), Some("\n"));
     }
 

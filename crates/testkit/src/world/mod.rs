@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lightsout_core::output::Risk;
 use lightsout_core::protocol::FailedJob;
 use lightsout_core::routing::Route;
 use lightsout_core::{
@@ -29,6 +30,8 @@ pub use self::worker::FakeWorker;
 pub const BASE: &str = "trunk";
 pub const LISTED_BOT: &str = "linter";
 pub const OPERATORS_SECRET: &str = "the-operators-own-secret";
+/// Two agreements pass it.
+const THRESHOLD: f64 = 0.3;
 const NOON_IN_2030: Timestamp = Timestamp(1_893_499_200_000);
 
 pub struct Scenario {
@@ -61,16 +64,23 @@ fn orchestrator(outside: &Arc<Outside>, store: &Arc<MemoryStore>, limits: Limits
         trackers: vec![outside.clone()],
         forges: vec![outside.clone()],
         sources: vec![outside.clone()],
+        deployers: vec![outside.clone()],
         launcher: outside.clone(),
         models: outside.clone(),
         clock: outside.clone(),
     };
-    let route = |name| Route { repo: repo(name), flow: Flow::Quick, ..Route::default() };
+    let route = |name| Route {
+        repo: repo(name),
+        flow: Flow::Quick,
+        autonomy: Risk::ALL[..3].to_vec(),
+        ..Route::default()
+    };
     let settings = Settings {
         name: "test".to_owned(),
         limits,
         allowed_hosts: Vec::new(),
         routes: vec![route("WEB"), route("API")],
+        threshold: THRESHOLD,
         bots: vec![LISTED_BOT.to_owned()],
         redactor: Redactor::new([Secret::new(OPERATORS_SECRET)]),
     };
@@ -253,6 +263,11 @@ impl Scenario {
         self.outside.facts().branches.insert(key(issue).branch(), head.clone());
         self.signal(Signal::PullRequest(key(issue)));
         head
+    }
+
+    pub fn person_merges(&self, issue: &str) {
+        self.outside.facts().merge(&key(issue));
+        self.change_pull(issue, |_| {});
     }
 
     pub fn with_ci(self) -> Self {

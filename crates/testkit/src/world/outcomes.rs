@@ -2,8 +2,8 @@
 
 use lightsout_core::CommitSha;
 use lightsout_core::output::{
-    ACCEPTANCE, Axis, Check, CheckStatus, Dispute, DisputeKind, Evidence, Finding, FindingKind,
-    ImplementOutput, ReviewOutput, SpecOutput,
+    ACCEPTANCE, Axis, Check, CheckStatus, Dispute, DisputeKind, Evidence, FileChange, Finding,
+    FindingKind, ImplementOutput, ReviewOutput, SpecOutput,
 };
 use lightsout_core::protocol::{Build, Failure, FailureKind, Outcome, Spec, Stage};
 
@@ -17,8 +17,20 @@ fn acceptance(status: CheckStatus) -> Check {
     }
 }
 
+/// Of a small, tested change: class 1 in the full flow, and 2 in the quick one.
 pub fn evidence() -> Evidence {
-    Evidence { checks: vec![acceptance(CheckStatus::Passed)], ..Evidence::default() }
+    let test = Check { name: "test".to_owned(), ..acceptance(CheckStatus::Passed) };
+    Evidence {
+        checks: vec![acceptance(CheckStatus::Passed), test],
+        changes: vec![FileChange {
+            path: "src/footer".to_owned(),
+            lines_added: 3,
+            ..FileChange::default()
+        }],
+        is_whole: true,
+        fingerprint: "as built".to_owned(),
+        warnings: Vec::new(),
+    }
 }
 
 pub fn specified(head: CommitSha, questions: &[&str]) -> Outcome {

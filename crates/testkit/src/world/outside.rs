@@ -5,6 +5,9 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use lightsout_core::Target;
+use lightsout_core::gate::{MergeFacts, MergeQueue, Ruling};
+use lightsout_core::landing::Stride;
 use lightsout_core::protocol::{Attachment, Login, Remote};
 use lightsout_core::{
     AttemptId, CiResult, CommitSha, Issue, IssueKey, Model, Notice, Price, PullRequest, Review,
@@ -12,8 +15,9 @@ use lightsout_core::{
 };
 use lightsout_orchestrator::Signal;
 use lightsout_orchestrator::ports::{
-    Access, Ci, Clock, Comment, Forge, Launcher, Models, PortError, PortResult, PullRequestState,
-    Rejection, Source, Ticket, Tracker, Webhook, Worker,
+    Access, BaseCommit, Ci, Clock, Comment, DeployStep, Deployer, Deploying, Deployment, Forge,
+    GateCheck, Launcher, Merge, Models, PortError, PortResult, PullRequestState, Rejection, Source,
+    Ticket, Tracker, Webhook, Worker,
 };
 
 pub const TRACKER: &str = "fake";
@@ -28,8 +32,8 @@ pub struct Facts {
     pub now: Timestamp,
     /// What the factory did that someone could see, in order.
     pub journal: Vec<String>,
-    /// What the next calls to a port (`tickets` for reading and `tracker` for writing, `forge`,
-    /// `source`, `launcher`) will suffer.
+    /// What the next calls to a port (`tickets`, `statuses` and `tracker` for a tracker's reads,
+    /// statuses and comments; `forge`, `merges`, `deployer`, `source`, `launcher`) will suffer.
     pub faults: BTreeMap<&'static str, VecDeque<Fault>>,
 
     pub tickets: BTreeMap<String, Ticket>,
@@ -45,6 +49,15 @@ pub struct Facts {
     pub pulls: BTreeMap<IssueKey, Pull>,
     /// `None` where the repository has no CI. Otherwise a commit that is not here is pending.
     pub ci: Option<BTreeMap<CommitSha, Ci>>,
+
+    /// The base's tip as each issue's branch last took it in.
+    pub bases: BTreeMap<IssueKey, CommitSha>,
+    /// Whether the gate's check passes, by commit.
+    pub gate_checks: BTreeMap<CommitSha, bool>,
+    /// Newest first.
+    pub base_commits: Vec<BaseCommit>,
+    /// `None` where there is no deployer. Otherwise its next answers; with none, it asks to wait.
+    pub strides: Option<VecDeque<Stride>>,
 
     pub workers: BTreeMap<AttemptId, Process>,
     pub free_disk_bytes: Option<u64>,
@@ -63,6 +76,7 @@ pub struct Pull {
     pub ended: Option<PullRequestState>,
     pub conflicts_with: Option<CommitSha>,
     pub comments: Vec<Comment>,
+    pub facts: MergeFacts,
 }
 
 pub struct Process {
@@ -140,7 +154,7 @@ impl Tracker for Outside {
     }
 
     async fn show_status(&self, issue: &Issue) -> PortResult<()> {
-        self.call("tracker", |facts| {
+        self.call("statuses", |facts| {
             facts.statuses.insert(issue.key.clone(), issue.phase.name());
         })
     }
@@ -150,6 +164,8 @@ impl Tracker for Outside {
             Notice::Questions(questions) => format!("asks: {}", questions.join(" ")),
             Notice::WhichRepository(choices) => format!("asks which: {}", choices.join(" ")),
             Notice::Reply(text) => format!("replies: {text}"),
+            Notice::NotDeployed(why) => format!("not deployed: {why}"),
+            Notice::RolledBack { evidence, .. } => format!("rolled back: {evidence}"),
             Notice::SpecReady => "spec ready".to_owned(),
             Notice::Approved { .. } => "approved".to_owned(),
             Notice::Escalated(reason) => format!("escalated: {reason}"),
@@ -291,6 +307,118 @@ impl Forge for Outside {
     ) -> PortResult<()> {
         let place = thread.map_or("the pull request", |thread| &thread.path);
         self.post("forge", id, format!("{} replies on {place}: {text}", issue.key))
+    }
+
+    async fn merge_facts(
+        &self,
+        issue: &Issue,
+        _: &PullRequest,
+        _: &CommitSha,
+    ) -> PortResult<MergeFacts> {
+        self.call("forge", |facts| MergeFacts {
+            behind: facts.behind(issue),
+            ..facts.pulls[&issue.key].facts.clone()
+        })
+    }
+
+    async fn show_gate(&self, _: &str, commit: &CommitSha, check: GateCheck<'_>) -> PortResult<()> {
+        let passes = match check {
+            GateCheck::Factory { ruling, .. } => ruling.is_some_and(Ruling::passes),
+            GateCheck::NotOurs => true,
+        };
+        self.call("forge", |facts| {
+            facts.gate_checks.insert(commit.clone(), passes);
+        })
+    }
+
+    async fn merge(&self, issue: &Issue, _: &PullRequest, head: &CommitSha) -> PortResult<Merge> {
+        self.call("merges", |facts| {
+            let is_pinned = facts.branches.get(&issue.key.branch()) == Some(head);
+            let is_behind = facts.behind(issue).is_some();
+            let pull = facts.pulls.get_mut(&issue.key).unwrap();
+            match (&pull.ended, &pull.facts.queue) {
+                (Some(PullRequestState::Merged { .. }), _) => Merge::Done,
+                _ if pull.ended.is_some() || !is_pinned => Merge::Outdated,
+                (_, MergeQueue::Absent) if is_behind => Merge::Outdated,
+                (_, MergeQueue::Absent) => {
+                    facts.journal.push(format!("{} merged by the gate", issue.key));
+                    facts.merge(&issue.key);
+                    Merge::Done
+                }
+                _ => {
+                    pull.facts.queue = MergeQueue::Holding;
+                    Merge::Enqueued
+                }
+            }
+        })
+    }
+
+    async fn leave_merge_queue(&self, issue: &Issue, _: &PullRequest) -> PortResult<()> {
+        self.call("forge", |facts| {
+            let queue = &mut facts.pulls.get_mut(&issue.key).unwrap().facts.queue;
+            if *queue == MergeQueue::Holding {
+                *queue = MergeQueue::Open;
+            }
+        })
+    }
+
+    async fn delete_branch(&self, issue: &Issue, head: &CommitSha) -> PortResult<()> {
+        self.call("forge", |facts| {
+            facts.branches.retain(|name, tip| *name != issue.key.branch() || tip != head)
+        })
+    }
+
+    async fn recent_commits(&self, _: &str, _: &str) -> PortResult<Vec<BaseCommit>> {
+        self.call("forge", |facts| facts.base_commits.clone())
+    }
+
+    async fn deployment(&self, _: &str, _: &CommitSha, _: &str) -> PortResult<Deployment> {
+        self.call("forge", |_| Deployment::Pending)
+    }
+}
+
+impl Facts {
+    /// Adds a commit to the base.
+    pub fn commit_to_base(&mut self, message: &str) -> CommitSha {
+        let id = sha(1_000_000 + self.base_commits.len() as u64);
+        self.base_commits.insert(0, BaseCommit { id: id.clone(), message: message.to_owned() });
+        self.branches.insert(super::BASE.to_owned(), id.clone());
+        id
+    }
+
+    /// Merges an issue's pull request as it stands.
+    pub fn merge(&mut self, issue: &IssueKey) {
+        let (head, commit) =
+            (self.branches[&issue.branch()].clone(), self.commit_to_base("A merge"));
+        self.pulls.get_mut(issue).unwrap().ended = Some(PullRequestState::Merged { head, commit });
+    }
+
+    fn behind(&self, issue: &Issue) -> Option<CommitSha> {
+        let tip = &self.branches[super::BASE];
+        (self.bases.get(&issue.key) != Some(tip)).then(|| tip.clone())
+    }
+
+    fn stride(&mut self, doing: String) -> Deploying {
+        let stride = self.strides.as_mut().and_then(VecDeque::pop_front);
+        self.journal.extend(stride.as_ref().map(|_| doing));
+        stride.map_or(Deploying::AskAgainIn(Duration::from_secs(30)), Deploying::Answered)
+    }
+}
+
+#[async_trait]
+impl Deployer for Outside {
+    fn serves(&self, _: &Target) -> bool {
+        self.facts().strides.is_some()
+    }
+
+    async fn advance(&self, step: &DeployStep<'_>) -> PortResult<Deploying> {
+        self.call("deployer", |facts| {
+            facts.stride(format!("{} deploy step {}", step.issue.key, step.number))
+        })
+    }
+
+    async fn roll_back(&self, issue: &Issue, _: &CommitSha) -> PortResult<Deploying> {
+        self.call("deployer", |facts| facts.stride(format!("{} roll back", issue.key)))
     }
 }
 

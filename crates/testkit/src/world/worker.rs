@@ -1,6 +1,6 @@
 //! A worker that does no work, and speaks the real protocol.
 
-use lightsout_core::output::{DisputeKind, FindingKind, TriageAction, TriageOutput};
+use lightsout_core::output::{DisputeKind, Evidence, FindingKind, TriageAction, TriageOutput};
 use lightsout_core::protocol::{
     Assignment, Claim, Duty, FailureKind, Feedback, Outcome, Progress, PushRequest, Report, Stage,
 };
@@ -92,6 +92,11 @@ impl FakeWorker<'_> {
             .facts()
             .branches
             .insert(assignment.checkout.branch.clone(), push.new_head.clone());
+        scenario
+            .outside
+            .facts()
+            .bases
+            .insert(self.attempt.task.issue.clone(), assignment.checkout.base.clone());
         Ok(push.new_head)
     }
 
@@ -137,7 +142,19 @@ impl FakeWorker<'_> {
             matches!(&self.assignment.duty, Duty::Implement { feedback, .. } if *feedback == [sent_for])
         );
         let head = self.assignment.checkout.head.clone().unwrap();
-        self.try_report(Outcome::CaughtUp { head, evidence: outcomes::evidence() }).unwrap();
+        let evidence = Evidence { fingerprint: head.to_string(), ..outcomes::evidence() };
+        self.try_report(Outcome::CaughtUp { head, evidence }).unwrap();
+    }
+
+    /// Merges the base in without a conflict.
+    pub fn merges_the_base(self) -> CommitSha {
+        assert!(
+            matches!(&self.assignment.duty, Duty::Implement { feedback, .. } if *feedback == [Feedback::Conflict])
+        );
+        let head = self.try_push().unwrap();
+        self.try_report(Outcome::CaughtUp { head: head.clone(), evidence: outcomes::evidence() })
+            .unwrap();
+        head
     }
 
     pub fn triages(self, action: TriageAction) {

@@ -1,0 +1,91 @@
+//! What the gate has ruled, and what became of a rollout.
+
+use lightsout_core::Issue;
+use lightsout_core::gate::{Ruling, Verdict};
+use lightsout_core::landing::{Revert, Rollout};
+
+use super::{MAX_ITEM_CHARS, MAX_REPLY_CHARS, paragraphs, safe};
+
+/// What forges take as the description of a commit status.
+const MAX_CHECK_CHARS: usize = 139;
+
+/// The one line beside the gate's check. Without a ruling, the factory is still at work.
+pub fn gate_check(ruling: Option<&Ruling>) -> String {
+    let text = ruling.map_or("The factory is still at work on this".to_owned(), |ruling| {
+        sentence(ruling, |name| name.to_owned())
+    });
+    // It is shown as plain text, so it needs cutting and no more.
+    text.chars().take(MAX_CHECK_CHARS).collect()
+}
+
+fn sentence(ruling: &Ruling, name: impl Fn(&str) -> String) -> String {
+    let verdict = match &ruling.verdict {
+        Verdict::NeedsApproval { from } if from.is_empty() => {
+            "Needs a person's approval".to_owned()
+        }
+        Verdict::NeedsApproval { from } => {
+            format!(
+                "Needs the approval of {}",
+                from.iter()
+                    .map(|it| name(it.trim_start_matches('@')))
+                    .collect::<Vec<_>>()
+                    .join(" or ")
+            )
+        }
+        Verdict::PersonMayMerge => "A person may merge it".to_owned(),
+        Verdict::Waiting => "Will merge itself, but not yet".to_owned(),
+        Verdict::Merge => "Merging".to_owned(),
+    };
+    format!("{verdict}: {}", ruling.reasons.join("; "))
+}
+
+/// Empty until there is a ruling. Those who must approve are asked through the forge, not mentioned.
+pub(super) fn next_step(issue: &Issue) -> String {
+    let ruling = issue.ruling.as_ref().map(|ruling| sentence(ruling, |name| format!("`{name}`")));
+    ruling.map(|text| format!("{}.", safe::line(&text, MAX_ITEM_CHARS))).unwrap_or_default()
+}
+
+/// The headline of a merged issue.
+pub(super) fn merged(issue: &Issue) -> String {
+    match issue.rollout() {
+        None | Some(Rollout::Unknown { .. }) => "Merged.".to_owned(),
+        Some(Rollout::Running { doing, .. }) => {
+            format!("Merged, and rolling out: {}.", safe::line(doing, 200))
+        }
+        Some(Rollout::RollingBack { .. }) => {
+            "The rollout failed, and is being rolled back.".to_owned()
+        }
+        Some(Rollout::Succeeded) => "Merged and deployed.".to_owned(),
+        Some(Rollout::RolledBack { failure: None, .. }) => "Rolled back.".to_owned(),
+        Some(Rollout::RolledBack { failure: Some(_), .. }) => {
+            "The rollout failed, and so did the rollback.".to_owned()
+        }
+    }
+}
+
+pub(super) fn rolled_back(issue: &Issue, evidence: &str, failure: Option<&str>) -> String {
+    let revert = issue
+        .landing
+        .as_ref()
+        .map(|landing| Revert { issue: issue.key.clone(), commit: landing.commit.clone() });
+    let branch = revert.map(|revert| safe::code(&revert.key().branch(), 200)).unwrap_or_default();
+    let urgent = failure.map(|why| {
+        format!(
+            "**The rollback failed too, so this change may still be serving.**\n\n{}",
+            safe::output(why, MAX_REPLY_CHARS)
+        )
+    });
+    paragraphs([
+        urgent.unwrap_or_default(),
+        format!(
+            "**The rollout failed{}.** What it showed:",
+            if failure.is_none() { ", and was rolled back" } else { "" }
+        ),
+        safe::output(evidence, MAX_REPLY_CHARS),
+        format!(
+            "Changes of class {} are left to people again. A revert is proposed from {branch}, and nothing \
+             merges itself while that is open. Once it is merged, `/factory retry` builds this again.",
+            issue.class()
+        ),
+    ])
+}
