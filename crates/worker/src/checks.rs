@@ -31,7 +31,8 @@ pub(crate) async fn gather(
         warnings.truncate(MAX_WHITESPACE_WARNINGS);
         warnings.push("There are more whitespace errors than these.".to_owned());
     }
-    Ok(Evidence { checks, changes: git.line_counts(old, new, &except).await?, warnings })
+    let changes = git.line_counts(old, new, &except).await?;
+    Ok(Evidence { checks, changes, is_whole: false, fingerprint: String::new(), warnings })
 }
 
 async fn run_checks(

@@ -114,7 +114,7 @@ impl Git {
             // A binary file has dashes for counts.
             let mut count = || parts.next().and_then(|it| it.parse().ok()).unwrap_or_default();
             let (lines_added, lines_removed) = (count(), count());
-            FileChange { path: parts.collect(), lines_added, lines_removed }
+            FileChange { path: parts.collect(), lines_added, lines_removed, ..Default::default() }
         };
         Ok(fields(&counts).map(change).collect())
     }

@@ -35,6 +35,8 @@ impl Briefing {
                 }
                 // What there is to say depends on how the merge went.
                 Feedback::Conflict => {}
+                // No model takes part in a revert.
+                Feedback::Revert(_) => {}
                 Feedback::NewCommits => {
                     self.say("## A person has pushed to the branch");
                     self.say(
