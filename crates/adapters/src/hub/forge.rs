@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use lightsout_core::gate::MergeFacts;
 use lightsout_core::protocol::{Login, Remote};
 use lightsout_core::{CommitSha, Issue, PullRequest, Review, Thread};
-use lightsout_orchestrator::ports::{Access, Ci, Forge, PortError, PortResult, PullRequestState};
+use lightsout_orchestrator::ports::{
+    Access, BaseCommit, Ci, Deployment, Forge, GateCheck, Merge, PortError, PortResult,
+    PullRequestState,
+};
 use url::Url;
 
 use super::Hub;
@@ -95,6 +99,43 @@ impl Forge for Hub {
         self.reply_once(self.listed(&issue.target.repo)?, number(pull_request)?, id, thread, text)
             .await
     }
+
+    async fn merge_facts(
+        &self,
+        _: &Issue,
+        _: &PullRequest,
+        _: &CommitSha,
+    ) -> PortResult<MergeFacts> {
+        Err(no_gate())
+    }
+
+    async fn show_gate(&self, _: &str, _: &CommitSha, _: GateCheck<'_>) -> PortResult<()> {
+        Ok(())
+    }
+
+    async fn merge(&self, _: &Issue, _: &PullRequest, _: &CommitSha) -> PortResult<Merge> {
+        Err(no_gate())
+    }
+
+    async fn leave_merge_queue(&self, _: &Issue, _: &PullRequest) -> PortResult<()> {
+        Ok(())
+    }
+
+    async fn delete_branch(&self, _: &Issue, _: &CommitSha) -> PortResult<()> {
+        Err(no_gate())
+    }
+
+    async fn recent_commits(&self, _: &str, _: &str) -> PortResult<Vec<BaseCommit>> {
+        Err(no_gate())
+    }
+
+    async fn deployment(&self, _: &str, _: &CommitSha, _: &str) -> PortResult<Deployment> {
+        Err(no_gate())
+    }
+}
+
+fn no_gate() -> PortError {
+    PortError::Refused("the gate does not work on this forge yet".to_owned())
 }
 
 pub(super) fn number(pull_request: &PullRequest) -> PortResult<u64> {

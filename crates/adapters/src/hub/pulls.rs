@@ -77,7 +77,7 @@ impl Hub {
                 (repo.tip(&issue.key.branch()).await?, repo.tip(&issue.target.base).await?);
             let pull = read_pull(repo, number).await?;
             let head = match tip {
-                _ if pull.merged => return Ok(PullRequestState::Merged),
+                _ if pull.merged => return pull.landing(),
                 Some(tip) if pull.is_open() => tip,
                 // Deleting the branch closes the pull request, if not yet then in a moment.
                 _ => return Ok(PullRequestState::Closed { comments: Vec::new() }),

@@ -1,6 +1,7 @@
 //! The JSON that these systems have in common, cut down to the fields that are read.
 
 use lightsout_core::{CommitSha, Timestamp};
+use lightsout_orchestrator::ports::{PortError, PortResult, PullRequestState};
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) type Time = jiff::Timestamp;
@@ -159,6 +160,8 @@ pub(crate) struct Pull {
     pub(crate) draft: bool,
     #[serde(default)]
     pub(crate) merged: bool,
+    /// Before the merge, GitHub has a trial merge here.
+    merge_commit_sha: Option<String>,
     pub(crate) mergeable: Option<bool>,
     pub(crate) merge_base: Option<String>,
     pub(crate) head: End,
@@ -168,6 +171,18 @@ pub(crate) struct Pull {
 impl Pull {
     pub(crate) fn is_open(&self) -> bool {
         self.state == "open"
+    }
+
+    /// Of one that is merged.
+    pub(crate) fn landing(&self) -> PortResult<PullRequestState> {
+        let commit = self.merge_commit_sha.as_deref().unwrap_or_default();
+        match (self.head.sha.parse(), commit.parse()) {
+            (Ok(head), Ok(commit)) => Ok(PullRequestState::Merged { head, commit }),
+            _ => Err(PortError::Unavailable(format!(
+                "{} does not say yet what was merged",
+                self.html_url
+            ))),
+        }
     }
 }
 

@@ -70,9 +70,9 @@ impl Linear {
             Notice::WhichRepository(_) | Notice::Questions(_) | Notice::SpecReady => {
                 Kind::Elicitation
             }
-            Notice::Escalated(_) => Kind::Error,
+            Notice::Escalated(_) | Notice::RolledBack { .. } => Kind::Error,
             Notice::Reply(_) if standing == Kind::Elicitation => Kind::Elicitation,
-            Notice::Reply(_) | Notice::Approved { .. } => Kind::Response,
+            Notice::Reply(_) | Notice::Approved { .. } | Notice::NotDeployed(_) => Kind::Response,
         };
         let content = Content { kind, body };
         let id = match session {
@@ -116,7 +116,9 @@ fn progress(issue: &Issue) -> (Content, Option<Notice>) {
         Phase::Ready { .. } | Phase::Cancelled { .. } | Phase::Merged | Phase::Closed { .. } => {
             (Kind::Response, None)
         }
+        Phase::RolledBack => (Kind::Error, None),
         Phase::New
+        | Phase::Merging { .. }
         | Phase::Blocked { .. }
         | Phase::Queued { .. }
         | Phase::Working { .. }
