@@ -1,5 +1,6 @@
 //! One folder per outside system, each implementing ports of the orchestrator.
 
+pub mod deploy;
 pub mod gitea;
 pub mod github;
 mod hub;
