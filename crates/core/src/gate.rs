@@ -86,6 +86,25 @@ impl Ruling {
     pub fn passes(&self) -> bool {
         !matches!(self.verdict, Verdict::NeedsApproval { .. })
     }
+
+    /// The verdict and its reasons, with each name between two of `quote`.
+    pub fn sentence(&self, quote: &str) -> String {
+        let verdict = match &self.verdict {
+            Verdict::NeedsApproval { from } if from.is_empty() => {
+                "Needs a person's approval".to_owned()
+            }
+            Verdict::NeedsApproval { from } => {
+                let names = from
+                    .iter()
+                    .map(|name| format!("{quote}{}{quote}", name.trim_start_matches('@')));
+                format!("Needs the approval of {}", names.collect::<Vec<_>>().join(" or "))
+            }
+            Verdict::PersonMayMerge => "A person may merge it".to_owned(),
+            Verdict::Waiting => "Will merge itself, but not yet".to_owned(),
+            Verdict::Merge => "Merging".to_owned(),
+        };
+        format!("{verdict}: {}", self.reasons.join("; "))
+    }
 }
 
 pub(crate) fn judge(issue: &Issue, facts: &GateFacts) -> Ruling {

@@ -70,6 +70,11 @@ impl Redactor {
         }
     }
 
+    /// Unlike [`Self::finds_secret`], this leaves other people's credentials alone.
+    pub fn finds_own_secret(&self, text: &str) -> bool {
+        self.secrets.iter().any(|secret| text.contains(secret.expose()))
+    }
+
     pub fn finds_secret(&self, text: &str) -> bool {
         self.redact(text) != text
     }

@@ -16,7 +16,11 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Show the whole flow on a sample project with a recorded model; needs no key
-    Demo,
+    Demo {
+        /// Go on until a change has earned the right to merge and deploy itself
+        #[arg(long)]
+        lights_off: bool,
+    },
     /// Take one issue through the factory in the current git repository
     #[command(after_help = "Exit status: 0 ready or merged, 1 failed or handed to a person, \
                             2 usage or setup, 3 waiting for a person, 130 interrupted")]
@@ -29,6 +33,19 @@ pub(crate) enum Command {
     /// File, inspect and steer issues
     #[command(subcommand)]
     Issue(IssueCommand),
+    /// Show which classes of change merge themselves, and what the others still need
+    Autonomy {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Report that a merged issue did harm, which leaves its class to people again
+    Incident {
+        key: IssueKey,
+        /// What happened
+        #[arg(default_value = "it was reported by hand")]
+        reason: String,
+    },
     /// Let running tasks finish, and start no more
     Pause,
     /// Start tasks again after a pause

@@ -10,9 +10,10 @@ use lightsout_adapters::local::{LocalForge, LocalTracker};
 use lightsout_adapters::process::{ProcessLauncher, ProcessSettings};
 use lightsout_adapters::secret::Env;
 use lightsout_adapters::sqlite::Sqlite;
-use lightsout_adapters::{Surroundings, gitea, github, linear};
+use lightsout_adapters::{Surroundings, deploy, gitea, github, linear};
 use lightsout_core::Redactor;
-use lightsout_orchestrator::ports::SystemClock;
+use lightsout_core::routing::Route;
+use lightsout_orchestrator::ports::{Deployer, Forge, SystemClock};
 use lightsout_orchestrator::{Orchestrator, Ports, Settings};
 use lightsout_web::desk::{Caller, LocalDesk};
 
@@ -112,13 +113,15 @@ impl Factory {
             trackers: vec![Arc::new(LocalTracker::new(self.store.clone()))],
             forges: vec![Arc::new(LocalForge)],
             sources: Vec::new(),
+            deployers: Vec::new(),
             launcher: Arc::new(launcher),
             models: self.models.clone(),
             clock: Arc::new(SystemClock),
         })
     }
 
-    fn orchestrator(&self, name: &str, ports: Ports, redactor: Redactor) -> Arc<Orchestrator> {
+    fn orchestrator(&self, name: &str, mut ports: Ports, redactor: Redactor) -> Arc<Orchestrator> {
+        ports.deployers = self.deployers(&ports.forges, &redactor);
         let config = &self.config;
         let settings = Settings {
             name: name.to_owned(),
@@ -126,9 +129,26 @@ impl Factory {
             allowed_hosts: config.allowed_hosts(),
             routes: config.routes(),
             bots: config.bots.clone(),
+            threshold: config.threshold(),
             redactor,
         };
         Arc::new(Orchestrator::new(ports, settings))
+    }
+
+    fn deployers(&self, forges: &[Arc<dyn Forge>], secrets: &Redactor) -> Vec<Arc<dyn Deployer>> {
+        // The commands need the operator's credentials for deploying, and none of the factory's.
+        let env = self.env.iter().filter(|(_, value)| !secrets.finds_own_secret(value));
+        let deployer = |(route, config): (Route, _)| {
+            let place = deploy::Place {
+                forge: forges.iter().find(|forge| forge.serves(&route.repo))?.clone(),
+                repo: route.repo,
+                base: route.base,
+                folder: self.home.rollouts(),
+                env: env.clone().map(|(name, value)| (name.clone(), value.clone())).collect(),
+            };
+            Some(deploy::connect(config, place))
+        };
+        self.config.deployments().into_iter().filter_map(deployer).collect()
     }
 }
 

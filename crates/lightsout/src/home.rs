@@ -19,6 +19,7 @@ pub(crate) const SERVE: &str = "_serve";
 const STATE: &str = "state";
 const CACHE: &str = "cache";
 const WORKERS: &str = "workers";
+const ROLLOUTS: &str = "rollouts";
 const SOCKETS: &str = "sockets";
 
 pub(crate) struct Home {
@@ -71,7 +72,7 @@ impl Home {
                 root.display()
             )
         };
-        for folder in [STATE, CACHE, WORKERS, SOCKETS] {
+        for folder in [STATE, CACHE, WORKERS, ROLLOUTS, SOCKETS] {
             DirBuilder::new()
                 .recursive(true)
                 .mode(0o700)
@@ -95,6 +96,10 @@ impl Home {
 
     pub(crate) fn cache(&self) -> PathBuf {
         self.root.join(CACHE)
+    }
+
+    pub(crate) fn rollouts(&self) -> PathBuf {
+        self.root.join(ROLLOUTS)
     }
 
     pub(crate) fn workers(&self) -> PathBuf {

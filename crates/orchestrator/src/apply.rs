@@ -93,6 +93,11 @@ impl Orchestrator {
             let event = self.redacted(&event);
             match decide(&issue, event.clone(), Context { now, limits: self.limits() }) {
                 Ok(decision) => {
+                    let ruling = decision
+                        .issue
+                        .ruling
+                        .clone()
+                        .filter(|new| Some(new) != issue.ruling.as_ref());
                     (issue, count) = (decision.issue, count + 1);
                     commands.extend(decision.commands);
                     entries.extend(decision.entries);
@@ -101,6 +106,7 @@ impl Orchestrator {
                         at: now,
                         event,
                         phase: issue.phase.name().to_owned(),
+                        ruling,
                     };
                     writes.push(HISTORY.put(
                         &history_key(&issue.key, count),

@@ -9,7 +9,7 @@ use lightsout_core::{Event, Ignored, Issue, IssueKey};
 use serde::{Deserialize, Serialize};
 
 use crate::Orchestrator;
-use crate::ports::{BaseCommit, PortResult, Write};
+use crate::ports::{BaseCommit, PortError, PortResult, Write};
 use crate::table::Table;
 use crate::tables::{BY_NAME, LANDED, commit_name, pull_name};
 
@@ -98,6 +98,18 @@ impl Orchestrator {
         cause: String,
     ) -> PortResult<Result<Issue, Ignored>> {
         self.apply(key, Event::Incident(cause)).await
+    }
+
+    /// Looks for reverts in every repository that this orchestrator can read.
+    pub async fn look_for_all_reverts(&self) -> PortResult<()> {
+        for row in LANDED.list(self.store(), "", "", usize::MAX).await? {
+            let (repo, base) = row.value;
+            match self.look_for_reverts(&repo, &base).await {
+                Err(PortError::Refused(_)) => {}
+                looked => looked?,
+            }
+        }
+        Ok(())
     }
 
     /// Records an incident for each of the factory's merges that the base's latest commits undo.

@@ -29,11 +29,14 @@ impl Orchestrator {
         error
     }
 
-    /// Does all the inbox and outbox work that is due, but starts no worker.
+    /// Does all the inbox and outbox work that is due, but nothing that must then be seen
+    /// through: no worker, and no step of a rollout.
     pub async fn settle(&self, scope: &Scope) -> PortResult<()> {
         loop {
             let mut more = false;
-            for lane in Lane::ALL.into_iter().filter(|lane| *lane != Lane::Start) {
+            for lane in
+                Lane::ALL.into_iter().filter(|lane| !matches!(lane, Lane::Start | Lane::Deploy))
+            {
                 more |= self.work_lane(lane, scope).await?.is_some_and(|due| due <= self.now());
             }
             if !more {

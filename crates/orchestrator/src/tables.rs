@@ -1,6 +1,6 @@
 //! What the orchestrator keeps in the store.
 
-use lightsout_core::gate::Verdict;
+use lightsout_core::gate::{Ruling, Verdict};
 use lightsout_core::protocol::{Brief, Checkout, Duty};
 use lightsout_core::role::{Role, Step};
 use lightsout_core::settings::RepoConfig;
@@ -63,6 +63,9 @@ pub struct HistoryEntry {
     pub event: Event,
     /// The phase that it led to.
     pub phase: String,
+    /// What the gate ruled on hearing it, if that was something new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ruling: Option<Ruling>,
 }
 
 #[derive(Serialize, Deserialize)]

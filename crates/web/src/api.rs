@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
 use lightsout_core::{Instruction, IssueKey, Secret};
-use lightsout_orchestrator::{DeadLetter, HistoryEntry, LogBatch, Status};
+use lightsout_orchestrator::{ClassStanding, DeadLetter, HistoryEntry, LogBatch, Status};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
@@ -29,6 +29,8 @@ pub fn api_routes(desk: Arc<dyn Desk>) -> Router {
         .route("/api/issues/{key}/instructions", post(instruct))
         .route("/api/issues/{key}/history", get(history))
         .route("/api/issues/{key}/logs", get(logs))
+        .route("/api/issues/{key}/incident", post(report_incident))
+        .route("/api/autonomy", get(standings))
         .route("/api/paused", put(set_paused))
         .route("/api/dead-letters", get(dead_letters))
         .route("/api/dead-letters/{id}", delete(discard))
@@ -113,6 +115,18 @@ async fn logs(
     Query(range): Query<Range>,
 ) -> Answer<Vec<LogBatch>> {
     desk.logs(&key, &range.after).await.map(Json)
+}
+
+async fn report_incident(
+    desk: At,
+    Path(key): Path<IssueKey>,
+    Json(cause): Json<String>,
+) -> Answer<Status> {
+    desk.report_incident(&key, &cause).await.map(Json)
+}
+
+async fn standings(desk: At) -> Answer<Vec<ClassStanding>> {
+    desk.standings().await.map(Json)
 }
 
 async fn set_paused(desk: At, Json(paused): Json<bool>) -> Answer<()> {

@@ -1,7 +1,7 @@
 //! What the gate has ruled, and what became of a rollout.
 
 use lightsout_core::Issue;
-use lightsout_core::gate::{Ruling, Verdict};
+use lightsout_core::gate::Ruling;
 use lightsout_core::landing::{Revert, Rollout};
 
 use super::{MAX_ITEM_CHARS, MAX_REPLY_CHARS, paragraphs, safe};
@@ -11,37 +11,15 @@ const MAX_CHECK_CHARS: usize = 139;
 
 /// The one line beside the gate's check. Without a ruling, the factory is still at work.
 pub fn gate_check(ruling: Option<&Ruling>) -> String {
-    let text = ruling.map_or("The factory is still at work on this".to_owned(), |ruling| {
-        sentence(ruling, |name| name.to_owned())
-    });
+    let text = ruling
+        .map_or("The factory is still at work on this".to_owned(), |ruling| ruling.sentence(""));
     // It is shown as plain text, so it needs cutting and no more.
     text.chars().take(MAX_CHECK_CHARS).collect()
 }
 
-fn sentence(ruling: &Ruling, name: impl Fn(&str) -> String) -> String {
-    let verdict = match &ruling.verdict {
-        Verdict::NeedsApproval { from } if from.is_empty() => {
-            "Needs a person's approval".to_owned()
-        }
-        Verdict::NeedsApproval { from } => {
-            format!(
-                "Needs the approval of {}",
-                from.iter()
-                    .map(|it| name(it.trim_start_matches('@')))
-                    .collect::<Vec<_>>()
-                    .join(" or ")
-            )
-        }
-        Verdict::PersonMayMerge => "A person may merge it".to_owned(),
-        Verdict::Waiting => "Will merge itself, but not yet".to_owned(),
-        Verdict::Merge => "Merging".to_owned(),
-    };
-    format!("{verdict}: {}", ruling.reasons.join("; "))
-}
-
 /// Empty until there is a ruling. Those who must approve are asked through the forge, not mentioned.
 pub(super) fn next_step(issue: &Issue) -> String {
-    let ruling = issue.ruling.as_ref().map(|ruling| sentence(ruling, |name| format!("`{name}`")));
+    let ruling = issue.ruling.as_ref().map(|ruling| ruling.sentence("`"));
     ruling.map(|text| format!("{}.", safe::line(&text, MAX_ITEM_CHARS))).unwrap_or_default()
 }
 

@@ -1,6 +1,7 @@
 //! One file for each command.
 
 mod access;
+mod autonomy;
 mod backup;
 mod dead_letters;
 mod demo;
@@ -34,7 +35,7 @@ pub(crate) enum Exit {
 pub(crate) async fn dispatch(command: Command) -> Result<Exit> {
     let factory = || Factory::open(Home::from_env()?, process_env());
     match command {
-        Command::Demo => demo::demo().await,
+        Command::Demo { lights_off } => demo::demo(lights_off).await,
         Command::Serve => serve::serve(&factory()?).await,
         Command::Login(Login::Linear { redirect_uri }) => {
             login::linear(&factory()?, &redirect_uri).await
@@ -42,6 +43,14 @@ pub(crate) async fn dispatch(command: Command) -> Result<Exit> {
         Command::Run(args) => run::run(&Access::find()?, args).await,
         Command::Issue(command) => {
             Access::find()?.with_desk(async |desk| issue::issue(desk, command).await).await
+        }
+        Command::Autonomy { json } => {
+            Access::find()?.with_desk(async |desk| autonomy::autonomy(desk, json).await).await
+        }
+        Command::Incident { key, reason } => {
+            Access::find()?
+                .with_desk(async |desk| autonomy::incident(desk, &key, &reason).await)
+                .await
         }
         Command::Pause => {
             set_paused(true, "Paused. Running tasks will finish, and none will start.").await

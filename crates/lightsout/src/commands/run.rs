@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use lightsout_adapters::local::LocalTracker;
+use lightsout_core::gate::Verdict;
+use lightsout_core::landing::Rollout;
 use lightsout_core::{Escalation, Hold, Instruction, Issue, IssueKey, Phase};
 use lightsout_orchestrator::{Orchestrator, Scope, Status};
 use lightsout_web::desk::{Caller, Desk, DeskError};
@@ -174,8 +176,12 @@ fn resting_exit(Status { issue, hold, .. }: &Status) -> Option<Exit> {
     if issue.live_tasks().next().is_some() {
         return None;
     }
+    let is_up_to_the_gate = issue.ruling.as_ref().is_none_or(|it| it.verdict == Verdict::Merge);
     match (&issue.phase, hold) {
+        (Phase::Ready { .. }, _) if is_up_to_the_gate => None,
+        (Phase::Merged, _) if issue.rollout().is_some_and(Rollout::is_under_way) => None,
         (Phase::Ready { .. } | Phase::Merged, _) => Some(Exit::Success),
+        (Phase::RolledBack, _) => Some(Exit::Failed),
         (Phase::Escalated { reason: Escalation::BrokenSetup { .. }, .. }, _) => Some(Exit::Usage),
         (Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed { .. }, _) => {
             Some(Exit::Failed)
@@ -191,7 +197,11 @@ fn resting_exit(Status { issue, hold, .. }: &Status) -> Option<Exit> {
             _,
         ) => Some(Exit::Waiting),
         (
-            Phase::New | Phase::Queued { .. } | Phase::Working { .. } | Phase::AwaitingCi { .. },
+            Phase::New
+            | Phase::Queued { .. }
+            | Phase::Working { .. }
+            | Phase::AwaitingCi { .. }
+            | Phase::Merging { .. },
             _,
         ) => None,
     }

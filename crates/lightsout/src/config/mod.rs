@@ -1,5 +1,6 @@
 //! `lightsout.toml`, the operator's settings. Every key is optional.
 
+mod gate;
 mod limits;
 mod models;
 
@@ -9,13 +10,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use lightsout_adapters::secret::{Env, SecretSource};
-use lightsout_adapters::{ListedRepo, gitea, github, linear};
+use lightsout_adapters::{ListedRepo, deploy, gitea, github, linear};
 use lightsout_core::routing::Route;
 use lightsout_core::settings::{NonBlank, decode, parse_toml};
 use lightsout_core::{Flow, Limits};
 use lightsout_worker::HostRule;
 use serde::Deserialize;
 
+use self::gate::{Autonomy, GateSettings};
 use self::limits::LimitSettings;
 pub(crate) use self::models::Catalog;
 use self::models::{ModelFacts, ProviderSettings};
@@ -44,6 +46,7 @@ pub(crate) struct Config {
     openai: ProviderSettings,
     limits: LimitSettings,
     network: NetworkSettings,
+    gate: GateSettings,
     #[serde(rename = "repo")]
     repos: Vec<RepoEntry>,
 
@@ -91,6 +94,11 @@ struct RepoEntry {
     projects: Vec<String>,
     #[serde(default)]
     teams: Vec<String>,
+    #[serde(default)]
+    autonomy: Autonomy,
+    #[serde(default)]
+    approvers: Vec<NonBlank>,
+    deploy: Option<deploy::Config>,
 }
 
 impl Config {
@@ -107,6 +115,10 @@ impl Config {
 
     pub(crate) fn limits(&self) -> Limits {
         self.limits.over(Limits::default())
+    }
+
+    pub(crate) fn threshold(&self) -> f64 {
+        self.gate.threshold.0
     }
 
     pub(crate) fn listen(&self) -> &str {
@@ -126,9 +138,20 @@ impl Config {
                 labels: entry.labels.clone(),
                 projects: entry.projects.clone(),
                 teams: entry.teams.clone(),
+                autonomy: entry.autonomy.0.clone(),
+                approvers: entry.approvers.iter().map(|name| name.0.trim().to_owned()).collect(),
             });
         }
         routes
+    }
+
+    /// Those that name a base come first, so that they win over one that names none.
+    pub(crate) fn deployments(&self) -> Vec<(Route, &deploy::Config)> {
+        let entries = self.routes().into_iter().zip(&self.repos);
+        let mut deployments: Vec<_> =
+            entries.filter_map(|(route, entry)| Some((route, entry.deploy.as_ref()?))).collect();
+        deployments.sort_by_key(|(route, _)| route.base.is_none());
+        deployments
     }
 
     pub(crate) fn listed_repos(&self) -> Vec<ListedRepo> {

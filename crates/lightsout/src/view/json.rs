@@ -7,6 +7,7 @@ use lightsout_core::{CommitSha, IssueKey, Name, Task, TaskState, Tokens, Usd};
 use lightsout_orchestrator::Status;
 use serde::Serialize;
 
+use super::landing::{gate, rollout};
 use super::summary::{notes, reason};
 
 #[derive(Serialize)]
@@ -20,6 +21,10 @@ struct IssueJson<'a> {
     head: Option<&'a CommitSha>,
     pull_request: Option<&'a str>,
     risk: Option<Risk>,
+    risk_reason: Option<&'a str>,
+    gate: Option<String>,
+    merge_commit: Option<&'a CommitSha>,
+    rollout: Option<String>,
     cost_usd: Usd,
     questions: Vec<String>,
     findings: Vec<&'a Finding>,
@@ -55,7 +60,12 @@ impl<'a> From<&'a Status> for IssueJson<'a> {
             branch: issue.head.as_ref().map(|_| issue.key.branch()),
             head: issue.head.as_ref(),
             pull_request: issue.pull_request.as_ref().and_then(|pull| pull.url.as_deref()),
-            risk: issue.spec.as_ref().map(|spec| spec.output.risk),
+            risk: (issue.risk.as_ref().map(|_| issue.class()))
+                .or(issue.spec.as_ref().map(|spec| spec.output.risk)),
+            risk_reason: issue.risk.as_ref().map(|risk| risk.reason.as_str()),
+            gate: gate(issue),
+            merge_commit: issue.landing.as_ref().map(|landing| &landing.commit),
+            rollout: issue.rollout().map(rollout),
             cost_usd: status.spend().cost,
             questions: issue.questions(),
             findings: issue.findings().collect(),

@@ -60,6 +60,12 @@ fn purpose(work: &Work) -> String {
             Command::Reply { .. } => format!("reply on the pull request of {issue}"),
             Command::ShowStatus => format!("update the status of {issue}"),
             Command::Announce(_) => format!("comment on {issue}"),
+            Command::ShowGate => format!("update the gate's check on {issue}"),
+            Command::Merge => format!("merge {issue}"),
+            Command::LeaveMergeQueue => format!("take {issue} out of the merge queue"),
+            Command::DeleteBranch => format!("delete the branch of {issue}"),
+            Command::Deploy => format!("roll out {issue}"),
+            Command::ProposeRevert => format!("propose a revert of {issue}"),
         },
     }
 }

@@ -77,7 +77,7 @@ impl Live {
         }
         for entry in history {
             self.events_seen = entry.number;
-            let line = match (&entry.event, sentence(issue, &entry.event)) {
+            let line = match (&entry.event, sentence(issue, &entry)) {
                 (Event::Instructed(_), _) | (_, None) => continue,
                 (Event::Launching { .. }, Some(line)) => {
                     style(line).for_stderr().bold().to_string()

@@ -1,6 +1,8 @@
 //! Everything that the command line shows. Results go to standard output, progress to standard error.
 
+mod autonomy;
 mod json;
+mod landing;
 mod lists;
 mod live;
 mod story;
@@ -14,6 +16,7 @@ use lightsout_core::{Issue, Task};
 use lightsout_orchestrator::Status;
 use textwrap::{Options, WordSplitter};
 
+pub(crate) use self::autonomy::standings;
 pub(crate) use self::json::{encode, json, json_list};
 pub(crate) use self::lists::{dead_letters, table};
 pub(crate) use self::live::Live;

@@ -1,21 +1,23 @@
 //! An issue's history in sentences, for live progress and for `issue show`.
 
+use lightsout_core::landing::{Rollout, Stride};
 use lightsout_core::output::FindingKind;
 use lightsout_core::protocol::Outcome;
 use lightsout_core::{AttemptId, CiResult, Departure, Event, Instruction, Issue};
+use lightsout_orchestrator::HistoryEntry;
 
-use super::{counted, one_line, task_numbered};
+use super::{counted, one_line, plain, task_numbered};
 
 const QUOTE_WIDTH: usize = 200;
 
 /// `None` for bookkeeping that would tell a person nothing.
-pub(super) fn sentence(issue: &Issue, event: &Event) -> Option<String> {
+pub(super) fn sentence(issue: &Issue, entry: &HistoryEntry) -> Option<String> {
     let quote = |text: &str| one_line(text, QUOTE_WIDTH);
     let role = |attempt: &AttemptId| {
         let task = task_numbered(issue, attempt.task.number);
         task.map(|task| task.role.to_string()).unwrap_or_default()
     };
-    Some(match event {
+    Some(match &entry.event {
         Event::HandedOver(_) => "handed over".to_owned(),
         Event::Withdrawn => "withdrawn in the tracker".to_owned(),
         Event::Routed(target) => format!("routed to {}", quote(&target.repo)),
@@ -60,7 +62,22 @@ pub(super) fn sentence(issue: &Issue, event: &Event) -> Option<String> {
             "CI is red only where the base is".to_owned()
         }
         Event::CiFailed { run, .. } => format!("CI failed in {}", counted(run.jobs.len(), "job")),
-        Event::Merged => "merged".to_owned(),
+        Event::GateFacts(_) => {
+            format!("the gate rules: {}", plain(&entry.ruling.as_ref()?.sentence("")))
+        }
+        Event::Enqueued { .. } => "joined the merge queue".to_owned(),
+        Event::MergeRefused(why) => format!("the forge would not merge it: {}", quote(why)),
+        Event::Merged { commit, .. } => format!("merged as {}", commit.short()),
+        Event::RolloutMoved { from, stride } => {
+            let what = if let Rollout::RollingBack { .. } = from { "rollback" } else { "rollout" };
+            match stride {
+                Stride::Next(text) => format!("{what}: {}", quote(text)),
+                Stride::Done => format!("{what} complete"),
+                Stride::Failed(text) => format!("{what} failed: {}", quote(text)),
+                Stride::Unknown(text) => format!("{what} not confirmed: {}", quote(text)),
+            }
+        }
+        Event::Incident(cause) => format!("incident: {}", quote(cause)),
         Event::Closed => "closed without a merge".to_owned(),
         Event::DeadlinePassed => "a deadline passed".to_owned(),
         Event::CommandFailed { cause, .. } => format!("gave up: {}", quote(cause)),

@@ -1,10 +1,12 @@
 //! Where an issue stands, what there is to show for it, and what to do next.
 
 use console::style;
+use lightsout_core::landing::Rollout;
 use lightsout_core::output::{ACCEPTANCE, Check, CheckStatus, Finding, SpecOutput};
 use lightsout_core::{Escalation, Hold, Issue, Phase};
 use lightsout_orchestrator::{HistoryEntry, Status};
 
+use super::landing::{gate, risk, rollout};
 use super::story::sentence;
 use super::{counted, hang, one_line, plain, wrap};
 
@@ -23,7 +25,9 @@ pub(crate) fn headline(Status { issue, .. }: &Status) -> String {
         Phase::Ready { .. } => style("is reviewed and ready".to_owned()).green(),
         Phase::Escalated { .. } => style("needs a person".to_owned()).red(),
         Phase::Cancelled { .. } => style("is cancelled".to_owned()),
+        Phase::Merging { .. } => style("is merging".to_owned()),
         Phase::Merged => style("is merged".to_owned()).green(),
+        Phase::RolledBack => style("failed in its rollout".to_owned()).red(),
         Phase::Closed { .. } => style("is closed".to_owned()),
     };
     format!("{} {}: {}", style(&issue.key).bold(), state.bold(), one_line(&issue.brief.title, 200))
@@ -51,7 +55,13 @@ pub(crate) fn next_step(Status { issue, hold, .. }: &Status) -> String {
     let key = &issue.key;
     let run = format!("lightsout run --issue {key}");
     let step = match &issue.phase {
+        Phase::Merged if issue.rollout().is_some_and(Rollout::is_under_way) => run,
         Phase::Merged => return "Nothing is left to do.".to_owned(),
+        Phase::RolledBack => {
+            format!(
+                "merge its revert (see `lightsout issue list`), then `lightsout issue retry {key}`"
+            )
+        }
         Phase::Ready { .. } => match issue.pull_request.as_ref().and_then(|pull| pull.url.as_ref())
         {
             Some(url) => format!("read and merge {}", plain(url)),
@@ -78,7 +88,8 @@ pub(crate) fn next_step(Status { issue, hold, .. }: &Status) -> String {
         Phase::New
         | Phase::Queued { .. }
         | Phase::AwaitingAnswer { .. }
-        | Phase::AwaitingCi { .. } => run,
+        | Phase::AwaitingCi { .. }
+        | Phase::Merging { .. } => run,
     };
     format!("{} {step}", style("Next:").bold())
 }
@@ -98,7 +109,7 @@ pub(crate) fn summary(status @ Status { issue, .. }: &Status) -> String {
         .map(|(number, text)| format!("{number}. {}", hang(&plain(&text), 3)));
     let build = issue.build.as_ref();
     let limitations = build.iter().flat_map(|build| &build.output.limitations);
-    let rows: [(&str, Vec<String>); 10] = [
+    let rows: [(&str, Vec<String>); 12] = [
         ("Why", reason(status).iter().map(|why| plain(why)).collect()),
         ("Questions", questions.collect()),
         ("Branch", branch(issue).into_iter().collect()),
@@ -106,14 +117,9 @@ pub(crate) fn summary(status @ Status { issue, .. }: &Status) -> String {
         ("Evidence", build.iter().flat_map(|build| &build.evidence.checks).map(check).collect()),
         ("Findings", findings(issue)),
         ("Limits", limitations.map(|text| plain(text)).collect()),
-        (
-            "Risk",
-            issue
-                .spec
-                .iter()
-                .map(|spec| format!("{} of 3, as spec proposes", spec.output.risk))
-                .collect(),
-        ),
+        ("Risk", risk(issue).iter().map(|text| plain(text)).collect()),
+        ("Gate", gate(issue).iter().map(|text| plain(text)).collect()),
+        ("Rollout", issue.rollout().iter().map(|it| plain(&rollout(it))).collect()),
         ("Cost", cost(status).into_iter().collect()),
         ("Notes", notes(status).iter().map(|note| plain(note)).collect()),
     ];
@@ -193,7 +199,7 @@ pub(crate) fn details(status @ Status { issue, .. }: &Status, history: &[History
     let instructions = format!("{}{}", description.trim_end(), dialogue.collect::<String>());
     let history = history
         .iter()
-        .filter_map(|entry| Some(format!("{}  {}\n", entry.at, sentence(issue, &entry.event)?)));
+        .filter_map(|entry| Some(format!("{}  {}\n", entry.at, sentence(issue, entry)?)));
     let tasks = (issue.tasks.iter()).map(|task| {
         format!("{:<3}{:12}{:10}{}\n", task.number, task.role, task.state.name(), task.spend.cost)
     });

@@ -7,13 +7,15 @@ use async_trait::async_trait;
 use lightsout_adapters::local::{LocalTracker, NewTicket};
 use lightsout_core::{Ignored, Instruction, Issue, IssueKey, MAX_BRIEF_BYTES, Phase, Target};
 use lightsout_orchestrator::{
-    DeadLetter, HistoryEntry, Lane, LogBatch, Orchestrator, Scope, Signal, Status,
+    ClassStanding, DeadLetter, HistoryEntry, Lane, LogBatch, Orchestrator, Scope, Signal, Status,
 };
 
 use super::{Desk, DeskError, DeskResult, NewIssue};
 
 /// Each takes a few runs of git. An older one is caught up with when it is shown or run.
 const REFRESHED_PER_LIST: usize = 8;
+const MAX_LOOKED_OVER: usize = 500;
+const MAX_CAUSE_BYTES: usize = 2000;
 
 pub struct LocalDesk {
     pub orchestrator: Arc<Orchestrator>,
@@ -44,6 +46,15 @@ impl LocalDesk {
             Caller::SameMachine | Caller::Network => {}
         }
         Ok(())
+    }
+
+    /// How the issue stands after a person's word, or why that was not taken.
+    async fn conclude(&self, issue: &Issue, taken: Result<Issue, Ignored>) -> DeskResult<Status> {
+        match taken {
+            Ok(_) | Err(Ignored::NoChange) => self.settle(issue).await?,
+            Err(ignored) => return Err(DeskError::Refused(format!("{}: {ignored}", issue.key))),
+        }
+        self.status(&issue.key).await
     }
 
     fn target_for(&self, issue: &NewIssue) -> DeskResult<Target> {
@@ -139,12 +150,27 @@ impl Desk for LocalDesk {
 
     async fn instruct(&self, key: &IssueKey, instruction: Instruction) -> DeskResult<Status> {
         let issue = self.refresh(key).await?.issue;
-        match self.orchestrator.instruct(&issue.key, instruction).await? {
-            Ok(_) | Err(Ignored::NoChange) => {}
-            Err(ignored) => return Err(DeskError::Refused(format!("{}: {ignored}", issue.key))),
+        self.conclude(&issue, self.orchestrator.instruct(&issue.key, instruction).await?).await
+    }
+
+    async fn standings(&self) -> DeskResult<Vec<ClassStanding>> {
+        if self.caller == Caller::Command {
+            // Listing notices what people have merged and deleted since the last command.
+            self.list(MAX_LOOKED_OVER).await?;
+            self.orchestrator.look_for_all_reverts().await?;
         }
-        self.settle(&issue).await?;
-        self.status(&issue.key).await
+        Ok(self.orchestrator.standings().await?)
+    }
+
+    async fn report_incident(&self, key: &IssueKey, cause: &str) -> DeskResult<Status> {
+        if cause.trim().is_empty() || cause.len() > MAX_CAUSE_BYTES {
+            return Err(DeskError::Refused(format!(
+                "say what happened, in at most {MAX_CAUSE_BYTES} bytes"
+            )));
+        }
+        let issue = self.refresh(key).await?.issue;
+        let reported = self.orchestrator.report_incident(&issue.key, cause.trim().to_owned());
+        self.conclude(&issue, reported.await?).await
     }
 
     async fn set_paused(&self, paused: bool) -> DeskResult<()> {

@@ -6,7 +6,7 @@ mod remote;
 use async_trait::async_trait;
 use lightsout_core::{Flow, Instruction, IssueKey};
 use lightsout_orchestrator::ports::PortError;
-use lightsout_orchestrator::{DeadLetter, HistoryEntry, LogBatch, Status};
+use lightsout_orchestrator::{ClassStanding, DeadLetter, HistoryEntry, LogBatch, Status};
 use serde::{Deserialize, Serialize};
 
 pub use self::local::{Caller, LocalDesk};
@@ -31,6 +31,11 @@ pub trait Desk: Send + Sync {
     async fn file(&self, issue: NewIssue) -> DeskResult<Status>;
 
     async fn instruct(&self, key: &IssueKey, instruction: Instruction) -> DeskResult<Status>;
+
+    async fn standings(&self) -> DeskResult<Vec<ClassStanding>>;
+
+    /// Says that a merged issue did harm. A merge counts once, however often that is said.
+    async fn report_incident(&self, key: &IssueKey, cause: &str) -> DeskResult<Status>;
 
     async fn set_paused(&self, paused: bool) -> DeskResult<()>;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use lightsout_core::{Instruction, IssueKey, Secret};
-use lightsout_orchestrator::{DeadLetter, HistoryEntry, LogBatch, Status};
+use lightsout_orchestrator::{ClassStanding, DeadLetter, HistoryEntry, LogBatch, Status};
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -113,6 +113,15 @@ impl Desk for RemoteDesk {
                 .json(&instruction),
         )
         .await
+    }
+
+    async fn standings(&self) -> DeskResult<Vec<ClassStanding>> {
+        self.send(self.request(Method::GET, &["autonomy"])).await
+    }
+
+    async fn report_incident(&self, key: &IssueKey, cause: &str) -> DeskResult<Status> {
+        self.send(self.request(Method::POST, &["issues", key.as_str(), "incident"]).json(cause))
+            .await
     }
 
     async fn set_paused(&self, paused: bool) -> DeskResult<()> {

@@ -1,14 +1,17 @@
 //! `lightsout demo`: the real factory on a sample project, with a recorded model.
 
+mod project;
 mod recording;
 
+use std::fs;
 use std::path::Path;
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use include_dir::{Dir, include_dir};
+use anyhow::Result;
 use lightsout_adapters::secret::Env;
+use lightsout_core::IssueKey;
+use lightsout_web::desk::Desk;
 
+use self::project::git;
 use self::recording::Recording;
 use super::filing::Draft;
 use super::person::Person;
@@ -19,67 +22,83 @@ use crate::factory::Factory;
 use crate::home::Home;
 use crate::view;
 
-static PROJECT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/demo/project");
-
 const INTRODUCTION: &str = "\
 In this demo the model's replies and the person's are recorded, so nothing is
 billed. The rest really runs: the model's wire, the sandbox, the tests and git.
 ";
 
-pub(super) async fn demo() -> Result<Exit> {
+const INTERLUDE: &str = "\
+The person merges it unchanged, which is an agreement with the review. This demo
+lowers the threshold so that one is enough; by default a class needs 35 in a row.
+";
+
+pub(super) async fn demo(lights_off: bool) -> Result<Exit> {
     view::tell(INTRODUCTION);
-    let recording = Recording::embedded()?;
+    let first = Recording::parse(include_str!("../../../demo/recording.toml"))?;
+    let second = Recording::parse(include_str!("../../../demo/lights-off.toml"))?;
 
     // A home and an environment of its own, so that the user's settings and keys play no part.
-    let home = tempfile::tempdir()?;
-    let (issue, answer) = (recording.issue.clone(), recording.answer.clone());
+    let scratch = tempfile::tempdir()?;
+    let home = Home::at(scratch.path())?;
+    check_host(&home).await?;
+    let project = project::create()?;
+    if lights_off {
+        let quoted = toml::Value::from(project.to_string_lossy().as_ref()).to_string();
+        let settings = include_str!("../../../demo/lightsout.toml").replace("PROJECT", &quoted);
+        fs::write(home.config_file(), settings)?;
+    }
     let env = Env::from([
-        ("ANTHROPIC_BASE_URL".to_owned(), recording.serve().await?),
+        ("ANTHROPIC_BASE_URL".to_owned(), recording::serve([&first, &second]).await?),
         ("ANTHROPIC_API_KEY".to_owned(), "recorded".to_owned()),
+        ("PATH".to_owned(), std::env::var("PATH").unwrap_or_default()),
     ]);
-    let factory = Factory::open(Home::at(home.path())?, env)?;
-    check_host(&factory.home).await?;
+    let factory = Factory::open(home, env)?;
 
-    let project = tempfile::Builder::new().prefix("lightsout-demo-").tempdir()?.keep();
-    create_project(&project)?;
-    let draft = Draft::new(&project, &issue, Filing::default()).await?;
-    let key = draft.file(&factory.command_desk()?).await?.issue.key;
-    let (status, exit) = run::carry(&factory, &key, &Person::Recorded { answer }).await?;
-    view::print(&format!("\n{}", view::summary(&status)));
+    let key = file(&factory, &project, &first.issue, Filing::default()).await?;
+    let mut exit = show(&factory, &key, &Person::Recorded { answer: first.answer }).await?;
+    let mut made = format!("main..{}", key.branch());
+    if lights_off && exit == Exit::Success {
+        exit = turn_the_lights_off(&factory, &project, &key, &second.issue).await?;
+        made = "main".to_owned();
+    }
     if exit == Exit::Success {
-        let (project, branch) = (project.display(), key.branch());
+        let project = project.display();
         view::print(&format!(
-            "See what it made:\n  git -C {project} log --patch main..{branch}\n\
+            "See what it made:\n  git -C {project} log --patch {made}\n\
              Try it in a repository of yours:\n  ANTHROPIC_API_KEY=... lightsout run \"what you want\""
         ));
     }
-    lightsout_worker::remove_tree(home.path())?;
+    lightsout_worker::remove_tree(scratch.path())?;
     Ok(exit)
 }
 
-fn create_project(folder: &Path) -> Result<()> {
-    PROJECT.extract(folder)?;
-    let steps: [&[&str]; 3] = [
-        &["init", "--initial-branch=main"],
-        &["add", "--all"],
-        &[
-            "-c",
-            "user.name=Lightsout demo",
-            "-c",
-            "user.email=demo@lightsout.invalid",
-            "commit",
-            "--message=Add minutes",
-        ],
-    ];
-    for args in steps {
-        // Without the user's git settings, which might sign commits or run hooks.
-        let mut git = Command::new("git");
-        git.args(args)
-            .current_dir(folder)
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        let output = git.output().context("cannot run git; install it and put it on PATH")?;
-        ensure!(output.status.success(), "git failed: {}", String::from_utf8_lossy(&output.stderr));
-    }
-    Ok(())
+/// The person merges the first issue, and the next of its class goes to production without them.
+async fn turn_the_lights_off(
+    factory: &Factory,
+    project: &Path,
+    first: &IssueKey,
+    next: &str,
+) -> Result<Exit> {
+    view::tell(INTERLUDE);
+    git(project, &["merge", "--no-ff", "--no-edit", &first.branch()])?;
+    let desk = factory.command_desk()?;
+    desk.refresh(first).await?;
+    run::carry(factory, first, &Person::Absent).await?;
+    view::tell(&format!("\n$ lightsout autonomy\n{}\n", view::standings(&desk.standings().await?)));
+
+    let key = file(factory, project, next, Filing { yes: true, ..Filing::default() }).await?;
+    // The factory never moves a branch that is checked out.
+    git(project, &["switch", "--detach"])?;
+    show(factory, &key, &Person::Absent).await
+}
+
+async fn file(factory: &Factory, project: &Path, text: &str, filing: Filing) -> Result<IssueKey> {
+    let draft = Draft::new(project, text, filing).await?;
+    Ok(draft.file(&factory.command_desk()?).await?.issue.key)
+}
+
+async fn show(factory: &Factory, key: &IssueKey, person: &Person) -> Result<Exit> {
+    let (status, exit) = run::carry(factory, key, person).await?;
+    view::print(&format!("\n{}", view::summary(&status)));
+    Ok(exit)
 }

@@ -24,6 +24,7 @@ const BYTES_PER_TOKEN: usize = 4;
 #[serde(deny_unknown_fields)]
 pub(super) struct Recording {
     pub(super) issue: String,
+    #[serde(default)]
     pub(super) answer: String,
     #[serde(rename = "reply")]
     replies: Vec<Reply>,
@@ -44,24 +45,22 @@ struct Reply {
 type Remaining = Arc<Mutex<VecDeque<Reply>>>;
 
 impl Recording {
-    pub(super) fn embedded() -> Result<Self> {
-        Ok(toml::from_str(include_str!("../../../demo/recording.toml"))?)
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        Ok(toml::from_str(text)?)
     }
+}
 
-    /// Starts the server, and returns its URL.
-    pub(super) async fn serve(self) -> Result<String> {
-        let replies = self
-            .replies
-            .into_iter()
-            .flat_map(|reply| iter::repeat_n(reply.clone(), reply.times.unwrap_or(1)));
-        let routes = Router::new()
-            .route("/v1/messages", post(play))
-            .with_state(Arc::new(Mutex::new(replies.collect())));
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let url = format!("http://{}", listener.local_addr()?);
-        tokio::spawn(axum::serve(listener, routes).into_future());
-        Ok(url)
-    }
+/// Starts a server that plays these one after the other, and returns its URL.
+pub(super) async fn serve(recordings: [&Recording; 2]) -> Result<String> {
+    let replies = (recordings.iter().flat_map(|recording| &recording.replies))
+        .flat_map(|reply| iter::repeat_n(reply.clone(), reply.times.unwrap_or(1)));
+    let routes = Router::new()
+        .route("/v1/messages", post(play))
+        .with_state(Arc::new(Mutex::new(replies.collect())));
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(url)
 }
 
 async fn play(State(remaining): State<Remaining>, headers: HeaderMap, request: String) -> Response {

@@ -1,0 +1,52 @@
+//! What each class of change has earned, repository by repository.
+
+use console::style;
+use lightsout_core::autonomy::{Entry, EntryKind};
+use lightsout_orchestrator::ClassStanding;
+
+use super::{counted, one_line, plain};
+
+pub(crate) fn standings(standings: &[ClassStanding]) -> String {
+    if standings.is_empty() {
+        return "No record yet: nothing merges itself. One begins when a person merges or closes a reviewed change.".to_owned();
+    }
+    let repos = standings.chunk_by(|a, b| a.repo == b.repo).map(repository);
+    repos.collect::<Vec<_>>().join("\n\n")
+}
+
+fn repository(classes: &[ClassStanding]) -> String {
+    let mut lines = vec![
+        style(plain(&classes[0].repo)).bold().to_string(),
+        style("  CLASS  AGREED  DISAGREED  BOUND  MERGES ITSELF").dim().to_string(),
+    ];
+    lines.extend(classes.iter().map(|it @ ClassStanding { class, ledger, bound, .. }| {
+        let (class, agreed, disagreed) =
+            (u8::from(*class), ledger.agreements, ledger.disagreements);
+        format!("  {class:<5}  {agreed:>6}  {disagreed:>9}  {bound:.3}  {}", outlook(it))
+    }));
+    let mut setbacks: Vec<_> = classes.iter().flat_map(|it| &it.ledger.setbacks).collect();
+    setbacks.sort_by_key(|entry| entry.at);
+    lines.extend(setbacks.into_iter().map(setback));
+    lines.join("\n")
+}
+
+fn outlook(standing: &ClassStanding) -> String {
+    if standing.autonomous {
+        return style("yes").green().to_string();
+    }
+    let Some(needed) = standing.needed else { return "never".to_owned() };
+    let agreements = (needed > 0).then(|| {
+        format!(
+            "{} in a row, to pass {}",
+            counted(needed as usize, "more agreement"),
+            standing.threshold
+        )
+    });
+    let leave = (!standing.allowed).then(|| "a place in the repository's `autonomy`".to_owned());
+    format!("no; needs {}", agreements.into_iter().chain(leave).collect::<Vec<_>>().join(", and "))
+}
+
+fn setback(Entry { class, kind, issue, at, what, .. }: &Entry) -> String {
+    let kind = if *kind == EntryKind::Incident { "incident" } else { "disagreement" };
+    format!("  {at}  {kind} in class {class}, {issue}: {}", one_line(what, 200))
+}
