@@ -4,6 +4,8 @@
 
 use lightsout_core::CommitSha;
 
+pub const GATE_CHECK: &str = "lightsout/gate";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Who {
     /// Has write access, or is in an allowed team. Not the factory's own account.
@@ -63,6 +65,19 @@ pub trait ForgeRig: Rig {
     fn said_on_pull(&self, pull: &str) -> Vec<Said>;
     fn merge(&self, pull: &str);
     fn close_pull(&self, pull: &str);
+    /// From now on, a merge into `trunk` needs these checks and the gate's. Members can still push.
+    fn protect(&self, required_checks: &[&str]);
+    /// A member's review of the branch as it is now.
+    fn approve(&self, pull: &str);
+    fn request_changes(&self, pull: &str);
+    /// Whether the gate's check is green, and what it says.
+    fn gate_check(&self, commit: &CommitSha) -> Option<(bool, String)>;
+    /// A member's own, into `trunk`.
+    fn open_pull(&self, branch: &str) -> String;
+    /// As a member, and subject to protection.
+    fn try_merge(&self, pull: &str) -> bool;
+    /// The people who have been asked for a review, and have not given one since.
+    fn asked_to_review(&self, pull: &str) -> Vec<String>;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

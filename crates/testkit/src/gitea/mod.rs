@@ -87,7 +87,7 @@ impl RealGitea {
         );
         self.api(ADMIN, "POST labels", json!({ "name": "factory", "color": "#00aabb" }));
         // The factory's accounts get no more than its documentation asks for.
-        let scopes = ["write:repository", "write:issue", "read:user"];
+        let scopes = ["write:repository", "write:issue", "read:user", "read:organization"];
         for (user, permission) in
             [(AUTHOR, "write"), (GATE, "admin"), (MEMBER, "write"), (OUTSIDER, "read")]
         {

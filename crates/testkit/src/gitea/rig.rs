@@ -1,12 +1,17 @@
 //! What people do on Gitea, through its API and with git.
 
+use std::time::{Duration, Instant};
+
 use lightsout_core::protocol::{Login, Remote};
 use lightsout_core::{CommitSha, Secret};
 use serde_json::{Value, json};
 
 use super::{AUTHOR, GATE, MEMBER, REPO, RealGitea, WEBHOOK_SECRET, login, text};
 use crate::git;
-use crate::rig::{Delivery, ForgeRig, Job, Pull, Rig, Said, TrackerRig, Who};
+use crate::rig::{Delivery, ForgeRig, GATE_CHECK, Job, Pull, Rig, Said, TrackerRig, Who};
+
+/// Gitea refuses a merge in the same words while it checks for conflicts, and once it has found one.
+const TIME_TO_CHECK: Duration = Duration::from_secs(20);
 
 impl Rig for RealGitea {
     fn settings(&self, delivery: Delivery) -> String {
@@ -40,6 +45,14 @@ impl RealGitea {
     pub fn file_as(&self, who: Who, title: &str, body: &str) -> String {
         let issue = self.api(login(who), "POST issues", json!({ "title": title, "body": body }));
         format!("{REPO}#{}", issue["number"])
+    }
+
+    /// By the branch's tip, since the pull request's own head lags behind a push.
+    pub fn review_as(&self, user: &str, pull: &str, event: &str, body: &str) {
+        let branch = text(&self.admin(&format!("GET pulls/{pull}"), Value::Null)["head"]["ref"]);
+        let tip = &self.admin(&format!("GET branches/{branch}"), Value::Null)["commit"]["id"];
+        let review = json!({ "event": event, "body": body, "commit_id": tip });
+        self.api(user, &format!("POST pulls/{pull}/reviews"), review);
     }
 
     /// `call` is a method, and what follows the issue's own path.
@@ -196,16 +209,54 @@ impl ForgeRig for RealGitea {
     }
 
     fn merge(&self, pull: &str) {
-        // It is refused for as long as Gitea is checking for conflicts.
-        self.wait_until("it can be merged", || {
-            let merge = self
-                .request(MEMBER, &format!("POST pulls/{pull}/merge"))
-                .json(&json!({ "Do": "merge" }));
-            self.send(merge).is_some_and(|(status, _)| status == 200)
-        });
+        self.wait_until("it can be merged", || self.try_merge(pull));
     }
 
     fn close_pull(&self, pull: &str) {
         self.api(MEMBER, &format!("PATCH pulls/{pull}"), json!({ "state": "closed" }));
+    }
+
+    fn protect(&self, required_checks: &[&str]) {
+        let checks = [required_checks, &[GATE_CHECK]].concat();
+        let rule = json!({ "rule_name": "trunk", "enable_push": true, "enable_status_check": true, "status_check_contexts": checks });
+        self.admin("POST branch_protections", rule);
+    }
+
+    fn approve(&self, pull: &str) {
+        self.review_as(MEMBER, pull, "APPROVED", "");
+    }
+
+    /// Gitea takes none without a word on why.
+    fn request_changes(&self, pull: &str) {
+        self.review_as(MEMBER, pull, "REQUEST_CHANGES", "Not like this.");
+    }
+
+    fn gate_check(&self, commit: &CommitSha) -> Option<(bool, String)> {
+        let statuses = self.list(&format!("commits/{commit}/statuses?limit=50&sort=highestindex"));
+        let own = statuses.iter().filter(|status| status["context"] == GATE_CHECK);
+        let latest = own.max_by_key(|status| status["id"].as_u64())?;
+        Some((latest["status"] == "success", text(&latest["description"])))
+    }
+
+    fn open_pull(&self, branch: &str) -> String {
+        let fields = json!({ "title": "Work by a member", "head": branch, "base": "trunk" });
+        self.api(MEMBER, "POST pulls", fields)["number"].to_string()
+    }
+
+    fn try_merge(&self, pull: &str) -> bool {
+        let (deadline, mut is_merged) = (Instant::now() + TIME_TO_CHECK, false);
+        self.wait_until("it is merged or refused", || {
+            let merge = self.request(MEMBER, &format!("POST pulls/{pull}/merge"));
+            let (status, reply) = self.send(merge.json(&json!({ "Do": "merge" }))).unwrap();
+            is_merged = status == 200;
+            !reply.contains("try again later") || Instant::now() > deadline
+        });
+        is_merged
+    }
+
+    fn asked_to_review(&self, pull: &str) -> Vec<String> {
+        let reviews = self.list(&format!("pulls/{pull}/reviews?limit=50"));
+        let requests = reviews.iter().filter(|review| review["state"] == "REQUEST_REVIEW");
+        requests.filter_map(|it| it["user"]["login"].as_str().map(str::to_owned)).collect()
     }
 }

@@ -109,7 +109,11 @@ impl State {
                 match rest {
                     ["issues", rest @ ..] => self.answer_issues(request, rest, login),
                     ["pulls", rest @ ..] => self.answer_pulls(request, rest, login),
-                    ["actions" | "commits" | "rules", ..] => self.answer_ci(request, rest),
+                    ["actions" | "commits" | "rules" | "statuses", ..] => {
+                        self.answer_ci(request, rest, login)
+                    }
+                    ["deployments", rest @ ..] => self.answer_deployments(request, rest),
+                    ["git", "refs" | "matching-refs", ..] => self.answer_refs(request, &rest[1..]),
                     _ if request.method == Method::GET => self.answer_repository(request, rest),
                     _ => None,
                 }
@@ -139,6 +143,7 @@ impl State {
                 });
                 padded(fields, "protection_url")
             }
+            ["compare", range] => self.comparison(range)?,
             ["git", "commits", sha] => {
                 self.git(&["cat-file", "commit", sha]).map(|_| json::git_commit(sha))?
             }
@@ -154,16 +159,16 @@ impl State {
                     "node_id url",
                 )
             }
-            ["contents", folder @ ..] => {
-                let listing = self.git(&[
-                    "ls-tree",
-                    "--long",
-                    request.query.get("ref")?,
-                    &format!("{}/", folder.join("/")),
-                ])?;
-                Some(listing.lines().map(entry).collect::<Vec<_>>())
-                    .filter(|entries| !entries.is_empty())?
-                    .into()
+            ["contents", path @ ..] => {
+                let (commit, path) = (request.query.get("ref")?, path.join("/"));
+                let list = |path: &str| self.git(&["ls-tree", "--long", commit, path]);
+                match entry(list(&path)?.lines().next()?) {
+                    it if it["type"] == "dir" => {
+                        list(&format!("{path}/"))?.lines().map(entry).collect()
+                    }
+                    // As for a large file, whose content has to be fetched as a blob.
+                    file => padded(file, r#"content="" encoding="none""#),
+                }
             }
             _ => return None,
         }))

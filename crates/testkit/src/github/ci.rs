@@ -16,6 +16,10 @@ fn progress(conclusion: Option<&str>) -> Value {
     json!({ "status": if conclusion.is_some() { "completed" } else { "in_progress" }, "conclusion": conclusion })
 }
 
+pub(super) fn page_of(check: &Check) -> String {
+    format!("{SOME_URL}actions/runs/{}/job/{}", check.suite, check.id + JOB_ID_OFFSET)
+}
+
 fn check_json(check: &Check) -> Value {
     let (slug, text) = if check.workflow.is_some() {
         ("github-actions", None)
@@ -24,11 +28,11 @@ fn check_json(check: &Check) -> Value {
     };
     let fields = json!({
         "id": check.id, "name": check.name, "head_sha": check.commit, "check_suite": { "id": check.suite }, "app": json::app(9, slug),
-        "output": padded(json!({ "text": text }), "title summary annotations_count=0 annotations_url"),
+        "html_url": page_of(check), "output": padded(json!({ "text": text }), "title summary annotations_count=0 annotations_url"),
     });
     padded(
         json::with(fields, progress(check.conclusion.as_deref())),
-        r#"node_id external_id="" url html_url details_url started_at completed_at pull_requests=[]"#,
+        r#"node_id external_id="" url details_url started_at completed_at pull_requests=[]"#,
     )
 }
 
@@ -44,7 +48,12 @@ fn job_json(check: &Check) -> Value {
 }
 
 impl State {
-    pub(super) fn answer_ci(&mut self, request: &Request, path: &[&str]) -> Option<Reply> {
+    pub(super) fn answer_ci(
+        &mut self,
+        request: &Request,
+        path: &[&str],
+        login: &str,
+    ) -> Option<Reply> {
         let in_run = |run: &str| self.latest_checks(|check| check.suite.to_string() == run);
         Some(match (request.method.as_str(), path) {
             ("GET", ["commits", sha, "check-runs"]) => {
@@ -52,6 +61,13 @@ impl State {
             }
             ("GET", ["commits", sha, "statuses"]) => {
                 Reply::list(self.statuses.iter().rev().filter(|(commit, _)| commit == sha).map(|(_, status)| status.clone()))
+            }
+            ("POST", ["statuses", sha]) => {
+                let description = request.text("description");
+                if description.chars().count() > 140 {
+                    return Some(Reply::invalid("description is too long (maximum is 140 characters)"));
+                }
+                Reply::created(self.add_status(login, sha, request.text("context"), request.text("state"), description))
             }
             ("GET", ["rules", "branches", ..]) => Reply::list(self.quirks.required_by_ruleset.iter().map(|name| {
                 let parameters = json!({ "required_status_checks": [{ "context": name }], "strict_required_status_checks_policy": false });
@@ -116,19 +132,32 @@ impl State {
         let action = if check.conclusion.is_some() { "completed" } else { "created" };
         self.send("check_run", MEMBER, json!({ "action": action, "check_run": run }));
         self.checks.push(check);
+        self.advance_queue();
+    }
+
+    /// The latest of that name.
+    pub(super) fn status(&self, commit: &str, context: &str) -> Option<&Value> {
+        let mut statuses = self.statuses.iter().filter(|(on, _)| on == commit).map(|(_, it)| it);
+        statuses.rfind(|status| status["context"] == context)
     }
 
     pub(super) fn add_status(
         &mut self,
+        by: &str,
         commit: &str,
         context: &str,
         state: &str,
         description: &str,
-    ) {
+    ) -> Value {
         let fields = json!({ "id": self.next_id(), "context": context, "state": state, "description": description, "created_at": SOME_TIME });
-        let status = padded(fields, "node_id url avatar_url target_url updated_at creator");
+        let status = padded(
+            json::with(fields, json!({ "creator": json::user(by) })),
+            "node_id url avatar_url target_url updated_at",
+        );
         let more = json!({ "sha": commit, "name": "acme/web", "commit": json::commit(commit), "branches": [] });
-        self.send("status", MEMBER, json::with(status.clone(), more));
-        self.statuses.push((commit.to_owned(), status));
+        self.send("status", by, json::with(status.clone(), more));
+        self.statuses.push((commit.to_owned(), status.clone()));
+        self.advance_queue();
+        status
     }
 }

@@ -11,13 +11,54 @@ use super::state::State;
 impl State {
     pub(super) fn answer_graphql(&mut self, request: &Request, login: &str) -> Value {
         let (query, variables) = (request.text("query"), &request.body["variables"]);
-        let error = |kind, message| json!({ "errors": [{ "type": kind, "message": message }] });
+        let error =
+            |kind: &str, message: &str| json!({ "errors": [{ "type": kind, "message": message }] });
+        if query.contains("organization(") {
+            let team = self.quirks.teams.iter().find(|(slug, _)| variables["team"] == *slug);
+            let team = team.map(|(_, members)| {
+                let found = members.iter().filter(|it| it.contains(variables["login"].as_str().unwrap()));
+                json!({ "members": { "nodes": Vec::from_iter(found.map(|login| json!({ "login": login }))) } })
+            });
+            return json!({ "data": { "organization": { "team": team } } });
+        }
+        if query.contains("history(") {
+            let log = self
+                .git(&["log", "-z", "-100", "--format=%H %B", variables["oid"].as_str().unwrap()])
+                .unwrap();
+            let commits = log.split('\0').filter_map(|entry| entry.split_once(' '));
+            let nodes: Value = commits
+                .map(|(oid, message)| json!({ "oid": oid, "message": message.trim() }))
+                .collect();
+            return json!({ "data": { "repository": { "object": { "history": { "nodes": nodes } } } } });
+        }
         let number = variables["id"]
             .as_str()
             .map_or(variables["number"].to_string(), |id| id.replace("N_", ""));
         let Some(item) = self.numbered(&number) else {
             return error("NOT_FOUND", "Could not resolve to a node");
         };
+
+        let number = item.number;
+        if query.contains("isInMergeQueue") {
+            let pull = self.pull(number);
+            let last = Vec::from_iter(Some(&pull.last_event).filter(|event| !event.is_null()));
+            let pull = json!({
+                "merged": pull.merge_commit.is_some(), "isMergeQueueEnabled": self.quirks.has_merge_queue,
+                "isInMergeQueue": self.is_queued(number), "timelineItems": { "nodes": last },
+            });
+            return json!({ "data": { "repository": { "pullRequest": pull } } });
+        }
+        let done = |mutation: &str| json!({ "data": { mutation: { "clientMutationId": null } } });
+        if query.contains("enqueuePullRequest") {
+            return match self.enqueue(number, login, &variables["head"]) {
+                Ok(()) => done("enqueuePullRequest"),
+                Err(objection) => error("UNPROCESSABLE", &objection),
+            };
+        }
+        if query.contains("dequeuePullRequest") {
+            self.dequeue(number, login, "manual");
+            return done("dequeuePullRequest");
+        }
 
         let mutations = [
             ("convertPullRequestToDraft", true, "converted_to_draft"),
@@ -29,10 +70,9 @@ impl State {
             if draft && self.quirks.has_no_drafts {
                 return error("UNPROCESSABLE", NO_DRAFTS);
             }
-            let number = item.number;
             self.touch_pull(number).draft = draft;
             self.announce(number, login, action, json!({}));
-            return json!({ "data": { mutation: { "clientMutationId": null } } });
+            return done(mutation);
         }
 
         let issue = if query.contains("bodyHTML") {

@@ -107,13 +107,13 @@ fn links(names: &str) -> Value {
     names.split(' ').map(|name| (name, json!({ "href": SOME_URL }))).collect()
 }
 
-pub(super) fn review(review: &Review, commit: &str) -> Value {
-    let state = if review.is_pending {
+pub(super) fn review(review: &Review) -> Value {
+    let state = if review.is_pending() {
         json!({ "state": "PENDING" })
     } else {
-        json!({ "state": "COMMENTED", "submitted_at": review.note.at })
+        json!({ "state": review.state, "submitted_at": review.note.at })
     };
-    let fields = json!({ "commit_id": commit, "_links": links("html pull_request") });
+    let fields = json!({ "commit_id": review.commit, "_links": links("html pull_request") });
     padded(with(with(written(&review.note), fields), state), "pull_request_url")
 }
 
@@ -160,10 +160,12 @@ impl State {
 
     pub(super) fn repo_json(&self) -> Value {
         let (name, url) = (self.quirks.name, self.repo_url());
+        let allows = |method| !self.quirks.forbidden_merge_methods.contains(&method);
         padded(
             json!({
                 "id": 1, "name": name, "full_name": format!("acme/{name}"), "owner": user("acme"), "html_url": url,
                 "clone_url": format!("{url}.git"), "default_branch": "trunk", "private": true, "visibility": "private",
+                "allow_squash_merge": allows("squash"), "allow_merge_commit": allows("merge"), "allow_rebase_merge": allows("rebase"),
             }),
             "node_id url archive_url assignees_url blobs_url branches_url collaborators_url comments_url commits_url
             compare_url contents_url contributors_url deployments_url downloads_url events_url forks_url git_commits_url
@@ -214,13 +216,14 @@ impl State {
         };
         let fields = json!({
             "head": end(&pull.branch, &pull.head, pull.is_from_fork), "base": end(&pull.base, &self.branches[&pull.base], false),
-            "draft": pull.draft, "merged": pull.merged, "mergeable": pull.mergeable,
+            "draft": pull.draft, "merged": pull.merge_commit.is_some(), "mergeable": pull.mergeable,
+            "merge_commit_sha": pull.merge_commit,
             "_links": links("self html issue comments review_comments review_comment commits statuses"),
         });
         padded(
             with(self.item_json(item, "pull"), fields),
             r#"diff_url patch_url issue_url commits_url review_comments_url review_comment_url statuses_url merged_at=null
-            merge_commit_sha merged_by auto_merge mergeable_state="unknown" requested_reviewers=[] requested_teams=[]
+            merged_by auto_merge mergeable_state="unknown" requested_reviewers=[] requested_teams=[]
             review_comments=0 maintainer_can_modify=false commits=1 additions=0 deletions=0 changed_files=0"#,
         )
     }

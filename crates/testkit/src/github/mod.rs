@@ -3,8 +3,10 @@
 mod api;
 mod auth;
 mod ci;
+mod deployments;
 mod graphql;
 mod json;
+mod merging;
 mod people;
 mod pulls;
 mod rig;
@@ -65,6 +67,12 @@ pub struct Quirks {
     /// A job that is run again stays running. Otherwise it ends at once, as it did before.
     pub reruns_wait: bool,
     pub log_padding_mib: usize,
+    pub has_merge_queue: bool,
+    pub forbidden_merge_methods: Vec<&'static str>,
+    /// Where the list of a pull request's files is cut off.
+    pub max_files: Option<usize>,
+    /// The organisation's teams, each with its members.
+    pub teams: Vec<(&'static str, Vec<&'static str>)>,
 }
 
 pub struct FakeGitHub {
@@ -94,6 +102,8 @@ impl FakeGitHub {
             items: Vec::new(),
             checks: Vec::new(),
             statuses: Vec::new(),
+            queue: Vec::new(),
+            deployments: Vec::new(),
             uploads: BTreeMap::new(),
             branches: BTreeMap::new(),
             webhook_url: None,

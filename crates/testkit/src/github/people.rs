@@ -79,17 +79,21 @@ impl FakeGitHub {
 
     /// An outsider's pull request, from a fork's branch that is named and placed like ours.
     pub fn open_from_fork(&self, branch: &str) -> String {
+        self.open_as(OUTSIDER, branch)
+    }
+
+    pub(super) fn open_as(&self, author: &str, branch: &str) -> String {
         let mut state = self.state();
         let (head, branch) = (state.branches[branch].clone(), branch.to_owned());
         let pull = PullRequest {
             branch,
             base: "trunk".to_owned(),
             head,
-            is_from_fork: true,
+            is_from_fork: author == OUTSIDER,
             ..PullRequest::default()
         };
         state
-            .add(Item { author: OUTSIDER.to_owned(), pull: Some(pull), ..Item::default() })
+            .add(Item { author: author.to_owned(), pull: Some(pull), ..Item::default() })
             .to_string()
     }
 
@@ -112,6 +116,34 @@ impl FakeGitHub {
             matches!(reply, Reply::Json(200, _)),
             "{path}:{line} is not in the diff, or a review is pending"
         );
+    }
+
+    /// `event` is `APPROVE` or `REQUEST_CHANGES`.
+    pub fn review_as(&self, pull: &str, by: &str, event: &str, body: &str) {
+        let reply = self.state().review(number(pull), by, &json!({ "event": event, "body": body }));
+        assert!(matches!(reply, Reply::Json(200, _)), "{by} cannot review it");
+    }
+
+    pub fn dismiss_last_review(&self, pull: &str) {
+        let mut state = self.state();
+        let review = state.touch_pull(number(pull)).reviews.last_mut().unwrap();
+        review.state = "DISMISSED";
+        let review = json::with(json::review(review), json!({ "state": "dismissed" }));
+        let pull = state.pull_json(state.item(number(pull)));
+        state.send(
+            "pull_request_review",
+            MEMBER,
+            json!({ "action": "dismissed", "review": review, "pull_request": pull }),
+        );
+    }
+
+    /// The commits that the merge queue is testing, from its front.
+    pub fn merge_groups(&self) -> Vec<CommitSha> {
+        self.state().queue.iter().map(|(_, group)| group.parse().unwrap()).collect()
+    }
+
+    pub fn take_out_of_queue(&self, pull: &str) {
+        self.state().dequeue(number(pull), MEMBER, "manual");
     }
 
     pub fn reply_as(&self, pull: &str, by: &str, thread: &str, text: &str) {
@@ -141,7 +173,7 @@ impl FakeGitHub {
     }
 
     pub fn report_status(&self, commit: &CommitSha, context: &str, state: &str, description: &str) {
-        self.state().add_status(commit.as_str(), context, state, description);
+        self.state().add_status(MEMBER, commit.as_str(), context, state, description);
     }
 }
 

@@ -24,12 +24,13 @@ impl State {
         };
         let (number, pull) = (item.number, item.pull.as_ref()?);
         let visible = || {
-            pull.reviews.iter().filter(|review| !review.is_pending || review.note.author == login)
+            pull.reviews.iter().filter(|review| !review.is_pending() || review.note.author == login)
         };
         Some(match (method, rest) {
             ("GET", []) => {
                 // Asking starts the work, whose result only the next request sees.
                 let (reply, mergeable) = (self.pull_json(item), self.merged_tree(number).is_some());
+                let reply = json::with(reply, json!({ "changed_files": self.changed_files(number).len() }));
                 self.items[number - 1].pull.as_mut()?.mergeable = Some(mergeable).filter(|_| !self.quirks.mergeability_hangs);
                 Reply::ok(reply)
             }
@@ -45,15 +46,17 @@ impl State {
                 let commits = self.git(&["rev-list", "--reverse", &format!("{}..{}", pull.base, pull.head)])?;
                 Reply::list(commits.lines().map(json::commit))
             }
-            ("GET", ["files"]) => Reply::list(self.patches(number).into_iter().map(|(path, patch)| {
+            ("GET", ["files"]) => Reply::list(self.patches(number).into_iter().take(self.quirks.max_files.unwrap_or(3000)).map(|(path, patch)| {
                 let fields = json!({ "filename": path, "patch": patch, "sha": pull.head, "status": "modified" });
                 padded(fields, "additions=0 deletions=0 changes=0 blob_url raw_url contents_url")
             })),
-            ("GET", ["reviews"]) => Reply::list(visible().map(|review| json::review(review, &pull.head))),
+            ("GET", ["reviews"]) => Reply::list(visible().map(json::review)),
             ("GET", ["comments"]) => Reply::list(visible().flat_map(|review| {
                 review.comments.iter().map(|inline| json::inline_comment(inline, review.note.id, &pull.head))
             })),
             ("POST", ["reviews"]) => self.review(number, login, &request.body),
+            ("PUT", ["merge"]) => self.answer_merge(number, login, &request.body),
+            ("POST", ["requested_reviewers"]) => self.request_reviews(number, &request.body),
             ("POST", ["comments", id, "replies"]) => self.reply(number, login, id.parse().ok()?, request.text("body"))?,
             _ => return None,
         })
@@ -127,7 +130,37 @@ impl State {
             let diff = self.git(&["diff", &range, "--", path]).unwrap();
             (path.to_owned(), diff.find("@@").map_or("", |at| &diff[at..]).to_owned())
         };
-        self.git(&["diff", "--name-only", &range]).unwrap().lines().map(patch).collect()
+        self.changed_files(number).iter().map(|path| patch(path)).collect()
+    }
+
+    fn changed_files(&self, number: usize) -> Vec<String> {
+        let pull = self.pull(number);
+        let names = self.git(&["diff", "--name-only", &format!("{}...{}", pull.base, pull.head)]);
+        names.unwrap().lines().map(str::to_owned).collect()
+    }
+
+    /// One name that cannot be asked spoils the whole request.
+    fn request_reviews(&mut self, number: usize, fields: &Value) -> Reply {
+        let names = |field| {
+            fields
+                .get(field)
+                .and_then(Value::as_array)
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str)
+        };
+        let can_review = |login| {
+            json::permission(login)["permission"] == "write" && self.item(number).author != login
+        };
+        let is_team = |slug| self.quirks.teams.iter().any(|(team, _)| *team == slug);
+        if !names("reviewers").all(can_review) || !names("team_reviewers").all(is_team) {
+            return Reply::error(422, "Reviews may only be requested from collaborators.");
+        }
+        let teams = names("team_reviewers").map(|slug| format!("acme/{slug}"));
+        self.touch_pull(number)
+            .asked_to_review
+            .extend(names("reviewers").map(str::to_owned).chain(teams));
+        Reply::created(self.pull_json(self.item(number)))
     }
 
     fn is_in_diff(&self, number: usize, path: &str, line: u64) -> bool {
@@ -171,9 +204,15 @@ impl State {
             comments.push(InlineNote { note, path: path.to_owned(), line, reply_to: None });
         }
         let note = self.note(by, fields["body"].as_str().unwrap_or_default());
-        let review = Review { note, is_pending: fields["event"].is_null(), comments };
-        self.add_review(number, &review)
-            .unwrap_or_else(|| Reply::ok(json::review(&review, &self.pull(number).head)))
+        let state = match fields["event"].as_str() {
+            None => "PENDING",
+            Some("APPROVE") => "APPROVED",
+            Some("REQUEST_CHANGES") => "CHANGES_REQUESTED",
+            Some(_) => "COMMENTED",
+        };
+        let commit = fields["commit_id"].as_str().unwrap_or(&self.pull(number).head).to_owned();
+        let review = Review { note, state, commit, comments };
+        self.add_review(number, &review).unwrap_or_else(|| Reply::ok(json::review(&review)))
     }
 
     /// A reply is a review with no body and one comment.
@@ -187,8 +226,12 @@ impl State {
         let mut comments = self.pull(number).reviews.iter().flat_map(|review| &review.comments);
         let parent = comments.find(|it| it.note.id == root && it.reply_to.is_none())?.clone();
         let inline = InlineNote { note: self.note(by, body), reply_to: Some(root), ..parent };
-        let review =
-            Review { note: self.note(by, ""), is_pending: false, comments: vec![inline.clone()] };
+        let review = Review {
+            note: self.note(by, ""),
+            state: "COMMENTED",
+            commit: self.pull(number).head.clone(),
+            comments: vec![inline.clone()],
+        };
         let refusal = self.add_review(number, &review);
         refusal.or_else(|| {
             Some(Reply::created(json::inline_comment(
@@ -206,7 +249,7 @@ impl State {
             .pull(number)
             .reviews
             .iter()
-            .any(|other| other.is_pending && other.note.author == *by)
+            .any(|other| other.is_pending() && other.note.author == *by)
         {
             return Some(Reply::error(
                 422,
@@ -214,10 +257,11 @@ impl State {
             ));
         }
         self.touch_pull(number).reviews.push(review.clone());
-        if !review.is_pending {
+        if !review.is_pending() {
+            self.touch_pull(number).asked_to_review.retain(|login| login != by);
             let (pull, head) = (self.pull_json(self.item(number)), self.pull(number).head.clone());
             let submitted =
-                json::with(json::review(review, &head), json!({ "state": "commented" }));
+                json::with(json::review(review), json!({ "state": review.state.to_lowercase() }));
             self.send(
                 "pull_request_review",
                 by,

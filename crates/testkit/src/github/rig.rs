@@ -2,7 +2,9 @@
 
 use lightsout_core::CommitSha;
 use lightsout_core::protocol::Remote;
+use serde_json::json;
 
+use super::api::Reply;
 use super::auth::APPS;
 use super::people::number;
 use super::state::{Check, Note};
@@ -10,7 +12,7 @@ use super::{
     FACTORY, FakeGitHub, GATE, GATE_TOKEN, MEMBER, OUTSIDER, SignIn, TOKEN, WEBHOOK_SECRET,
 };
 use crate::git;
-use crate::rig::{Delivery, ForgeRig, Job, Pull, Rig, Said, TrackerRig, Who};
+use crate::rig::{Delivery, ForgeRig, GATE_CHECK, Job, Pull, Rig, Said, TrackerRig, Who};
 
 impl Rig for FakeGitHub {
     fn settings(&self, delivery: Delivery) -> String {
@@ -183,7 +185,8 @@ impl ForgeRig for FakeGitHub {
         let state = self.state();
         let mut notes: Vec<_> =
             state.item(number(pull)).comments.iter().map(|note| (note, None)).collect();
-        for review in state.pull(number(pull)).reviews.iter().filter(|review| !review.is_pending) {
+        for review in state.pull(number(pull)).reviews.iter().filter(|review| !review.is_pending())
+        {
             notes.push((&review.note, None));
             notes.extend(
                 review
@@ -197,19 +200,42 @@ impl ForgeRig for FakeGitHub {
     }
 
     fn merge(&self, pull: &str) {
-        let (mut state, number) = (self.state(), number(pull));
-        let (tree, pull) = (state.merged_tree(number).expect("it conflicts"), state.pull(number));
-        assert!(!pull.draft, "a draft cannot be merged");
-        let merge = state
-            .git(&["commit-tree", &tree, "-p", &pull.base, "-p", &pull.head, "-m", "Merge"])
-            .unwrap();
-        state.git(&["update-ref", &format!("refs/heads/{}", pull.base), merge.trim()]).unwrap();
-        state.touch_pull(number).merged = true;
-        state.set_closed(number, MEMBER, true);
-        state.notice_pushes(MEMBER);
+        assert!(self.try_merge(pull), "it cannot be merged");
     }
 
     fn close_pull(&self, pull: &str) {
         self.close(pull);
+    }
+
+    fn protect(&self, required_checks: &[&str]) {
+        let checks = required_checks.iter().map(|name| &*(*name).to_owned().leak());
+        self.set(|it| it.required_by_protection = checks.chain([GATE_CHECK]).collect());
+    }
+
+    fn approve(&self, pull: &str) {
+        self.review_as(pull, MEMBER, "APPROVE", "");
+    }
+
+    fn request_changes(&self, pull: &str) {
+        self.review_as(pull, MEMBER, "REQUEST_CHANGES", "Not like this.");
+    }
+
+    fn gate_check(&self, commit: &CommitSha) -> Option<(bool, String)> {
+        let status = self.state().status(commit.as_str(), GATE_CHECK)?.clone();
+        Some((status["state"] == "success", status["description"].as_str()?.to_owned()))
+    }
+
+    fn open_pull(&self, branch: &str) -> String {
+        self.open_as(MEMBER, branch)
+    }
+
+    fn try_merge(&self, pull: &str) -> bool {
+        matches!(self.state().answer_merge(number(pull), MEMBER, &json!({})), Reply::Json(200, _))
+    }
+
+    fn asked_to_review(&self, pull: &str) -> Vec<String> {
+        let mut names = self.state().pull(number(pull)).asked_to_review.clone();
+        names.retain(|name| !name.contains('/'));
+        names
     }
 }

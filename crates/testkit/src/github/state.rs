@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::auth::Grant;
+use super::deployments::Deployment;
 use super::{Quirks, json};
 use crate::git;
 
@@ -24,6 +25,9 @@ pub(super) struct State {
     pub(super) checks: Vec<Check>,
     /// By commit, oldest first.
     pub(super) statuses: Vec<(String, Value)>,
+    /// The merge queue: each pull request, and the commit on which it is tested.
+    pub(super) queue: Vec<(usize, String)>,
+    pub(super) deployments: Vec<Deployment>,
     pub(super) uploads: BTreeMap<String, Vec<u8>>,
     /// As they were when last looked at.
     pub(super) branches: BTreeMap<String, String>,
@@ -60,7 +64,11 @@ pub(super) struct PullRequest {
     pub(super) head: String,
     pub(super) is_from_fork: bool,
     pub(super) draft: bool,
-    pub(super) merged: bool,
+    pub(super) merge_commit: Option<String>,
+    /// The last push, or entry to or removal from the merge queue, as GraphQL's timeline has it.
+    pub(super) last_event: Value,
+    /// People, and teams with `acme/` before them.
+    pub(super) asked_to_review: Vec<String>,
     /// Unknown until it has been asked for once.
     pub(super) mergeable: Option<bool>,
     pub(super) reviews: Vec<Review>,
@@ -77,8 +85,15 @@ pub(super) struct Note {
 #[derive(Clone)]
 pub(super) struct Review {
     pub(super) note: Note,
-    pub(super) is_pending: bool,
+    pub(super) state: &'static str,
+    pub(super) commit: String,
     pub(super) comments: Vec<InlineNote>,
+}
+
+impl Review {
+    pub(super) fn is_pending(&self) -> bool {
+        self.state == "PENDING"
+    }
 }
 
 #[derive(Clone)]
@@ -223,7 +238,9 @@ impl State {
                     pull.mergeable = None;
                 } else if pull.branch == branch && !self.quirks.heads_lag {
                     (pull.head, pull.mergeable) = (after.to_owned(), None);
-                    self.touch(number);
+                    self.dequeue(number, by, "manual");
+                    self.touch_pull(number).last_event =
+                        json!({ "__typename": "PullRequestCommit" });
                     self.announce(
                         number,
                         by,
