@@ -1,9 +1,11 @@
 //! One suite per port. Every adapter of a port must pass it.
 
+mod deployer;
 mod forge;
 mod store;
 mod tracker;
 
+pub use self::deployer::{Fate, RollingOut, deployer};
 pub use self::forge::{built_issue, forge, repository, review_of};
 pub use self::store::{blobs, store};
 pub use self::tracker::tracker;

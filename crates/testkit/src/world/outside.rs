@@ -58,6 +58,8 @@ pub struct Facts {
     pub base_commits: Vec<BaseCommit>,
     /// `None` where there is no deployer. Otherwise its next answers; with none, it asks to wait.
     pub strides: Option<VecDeque<Stride>>,
+    /// What the forge's own pipeline says, once it says anything.
+    pub deployment: Option<Deployment>,
 
     pub workers: BTreeMap<AttemptId, Process>,
     pub free_disk_bytes: Option<u64>,
@@ -373,7 +375,7 @@ impl Forge for Outside {
     }
 
     async fn deployment(&self, _: &str, _: &CommitSha, _: &str) -> PortResult<Deployment> {
-        self.call("forge", |_| Deployment::Pending)
+        self.call("forge", |facts| facts.deployment.clone().unwrap_or(Deployment::Pending))
     }
 }
 
