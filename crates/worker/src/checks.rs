@@ -6,9 +6,11 @@ use lightsout_core::protocol::{Spec, Stage};
 
 use crate::bench::Bench;
 use crate::fault::Result;
+use crate::git::Survey;
 use crate::shell::COMMAND_TIMEOUT;
 use crate::snapshot::Snapshot;
 use crate::task::Task;
+use crate::{missing_tests, words};
 
 const MAX_WHITESPACE_WARNINGS: usize = 10;
 
@@ -31,8 +33,19 @@ pub(crate) async fn gather(
         warnings.truncate(MAX_WHITESPACE_WARNINGS);
         warnings.push("There are more whitespace errors than these.".to_owned());
     }
-    let changes = git.line_counts(old, new, &except).await?;
-    Ok(Evidence { checks, changes, is_whole: false, fingerprint: String::new(), warnings })
+    warnings.extend(words::tests_are_gone(&missing_tests::list(task, spec, candidate).await?));
+
+    let Survey { changes, fingerprint } = git.survey(old, new, &own_markdown(task, spec)).await?;
+    let (is_whole, fingerprint) = (fingerprint.is_some(), fingerprint.unwrap_or_default());
+    Ok(Evidence { checks, changes, is_whole, fingerprint, warnings })
+}
+
+/// The spec and the plans. Whatever else is in their folder, a person has put there.
+fn own_markdown(task: &Task<'_>, spec: Option<&Spec>) -> Vec<String> {
+    let (issue, folder) = (&task.issue, task.intent_folder());
+    let plans = task.assignment.role.phases.iter().filter_map(|phase| phase.output_file(issue));
+    let by_spec = spec.into_iter().flat_map(|spec| spec.files.clone()).chain([issue.spec_path()]);
+    plans.chain(by_spec).filter(|path| path.starts_with(&folder) && path.ends_with(".md")).collect()
 }
 
 async fn run_checks(

@@ -5,8 +5,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use lightsout_core::output::FileChange;
-
 use super::Git;
 use super::program::Call;
 use crate::fault::Result;
@@ -58,6 +56,10 @@ impl Difference {
     pub(crate) fn name(&self) -> String {
         self.path.to_string_lossy().into_owned()
     }
+
+    pub(crate) fn sides(&self) -> impl Iterator<Item = &Entry> {
+        self.old.iter().chain(&self.new)
+    }
 }
 
 impl Git {
@@ -84,39 +86,37 @@ impl Git {
     }
 
     pub(crate) async fn differences(&self, old: &str, new: &str) -> Result<Vec<Difference>> {
-        let args = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new];
-        let raw = self.call(&args).bytes().await?;
+        Ok(self.differences_within(old, new, u64::MAX).await?.0)
+    }
+
+    /// As many as git lists in `max_bytes`, and whether those are all.
+    pub(super) async fn differences_within(
+        &self,
+        old: &str,
+        new: &str,
+        max_bytes: u64,
+    ) -> Result<(Vec<Difference>, bool)> {
+        let mut raw = self.compare_all(old, new, &["-z"]).head(max_bytes).await?;
+        let is_complete = (raw.len() as u64) < max_bytes;
+        raw.truncate(raw.iter().rposition(|&byte| byte == 0).unwrap_or_default());
         let difference = |[summary, path]: &[&[u8]; 2]| {
             let summary = String::from_utf8_lossy(summary);
             let words: Vec<_> = summary.trim_start_matches(':').split(' ').collect();
             let side = |index: usize| Entry::parse(words.get(index)?, words.get(index + 2)?);
             Difference { path: path_from(path), old: side(0), new: side(1) }
         };
-        Ok(fields(&raw).collect::<Vec<_>>().as_chunks().0.iter().map(difference).collect())
+        let fields: Vec<_> = fields(&raw).collect();
+        Ok((fields.as_chunks().0.iter().map(difference).collect(), is_complete))
+    }
+
+    pub(super) fn compare_all(&self, old: &str, new: &str, options: &[&str]) -> Call {
+        let everything = ["diff-tree", "-r", "--no-renames", "--ignore-submodules=none"];
+        self.call(&[&everything, options, &[old, new]].concat())
     }
 
     fn compare(&self, options: &[&str], old: &str, new: &str, except: &str) -> Call {
         let except = format!(":(exclude,literal){except}");
         self.call(&[&["diff-tree", "-r"], options, &[old, new, "--", &except]].concat())
-    }
-
-    /// Lines added and removed in each file outside the folder `except`.
-    pub(crate) async fn line_counts(
-        &self,
-        old: &str,
-        new: &str,
-        except: &str,
-    ) -> Result<Vec<FileChange>> {
-        let counts = self.compare(&["--numstat", "-z"], old, new, except).bytes().await?;
-        let change = |field| {
-            let field = String::from_utf8_lossy(field);
-            let mut parts = field.splitn(3, '\t');
-            // A binary file has dashes for counts.
-            let mut count = || parts.next().and_then(|it| it.parse().ok()).unwrap_or_default();
-            let (lines_added, lines_removed) = (count(), count());
-            FileChange { path: parts.collect(), lines_added, lines_removed, ..Default::default() }
-        };
-        Ok(fields(&counts).map(change).collect())
     }
 
     /// The start of the patch, without the folder `except`.

@@ -79,7 +79,11 @@ impl Repository {
 }
 
 impl Git {
-    async fn merge_tree(&self, head: &CommitSha, base: &CommitSha) -> Result<(String, Conflicts)> {
+    pub(super) async fn merge_tree(
+        &self,
+        head: &CommitSha,
+        base: &CommitSha,
+    ) -> Result<(String, Conflicts)> {
         for (name, commit) in [(OUR_SIDE, head), (BASE_BRANCH, base)] {
             let name = format!("refs/heads/{name}");
             self.call(&["update-ref", &name, commit.as_str()]).bytes().await?;

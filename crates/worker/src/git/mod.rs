@@ -7,6 +7,8 @@ mod merge;
 mod program;
 mod remote;
 mod repository;
+mod revert;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod throwaway;
@@ -17,5 +19,6 @@ pub(crate) use self::merge::OUR_SIDE;
 pub(crate) use self::program::Git;
 pub(crate) use self::remote::local_folders;
 pub(crate) use self::repository::Repository;
+pub(crate) use self::survey::Survey;
 pub(crate) use self::throwaway::{BASE_BRANCH, HISTORY_MOUNT};
 pub(crate) use self::tree::Draft;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use lightsout_core::CommitSha;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdout, Command};
 
 use crate::fault::{Fault, Result};
 
@@ -106,6 +106,17 @@ pub(super) struct Finished {
     pub(super) stderr: String,
 }
 
+impl Finished {
+    fn output_of(self, name: &str) -> Result<Vec<u8>> {
+        let Self { succeeded, stdout, stderr } = self;
+        if succeeded {
+            Ok(stdout)
+        } else {
+            Err(Fault::work(format!("git {name} failed: {stderr}")))
+        }
+    }
+}
+
 impl Call {
     pub(super) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.command.arg(arg);
@@ -129,8 +140,10 @@ impl Call {
         self
     }
 
-    /// Runs to the end, or until git has printed `max_bytes`.
-    pub(super) async fn finish_within(mut self, max_bytes: u64) -> Result<Finished> {
+    async fn run<F>(mut self, read: impl FnOnce(ChildStdout) -> F) -> Result<Finished>
+    where
+        F: Future<Output = io::Result<Vec<u8>>>,
+    {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = self.command.spawn().map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
@@ -148,10 +161,30 @@ impl Call {
             let start = read_up_to(&mut stderr, MAX_STDERR_BYTES).await?;
             tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.map(|_| start)
         };
-        let ((), stdout, stderr) = tokio::join!(feed, read_up_to(stdout, max_bytes), complaints);
+        let ((), stdout, stderr) = tokio::join!(feed, read(stdout), complaints);
         let (stdout, stderr) = (stdout?, String::from_utf8_lossy(&stderr?).trim().to_owned());
-        let succeeded = child.wait().await?.success() || stdout.len() as u64 == max_bytes;
-        Ok(Finished { succeeded, stdout, stderr })
+        Ok(Finished { succeeded: child.wait().await?.success(), stdout, stderr })
+    }
+
+    /// Runs to the end, or until git has printed `max_bytes`.
+    pub(super) async fn finish_within(self, max_bytes: u64) -> Result<Finished> {
+        let mut finished = self.run(|stdout| read_up_to(stdout, max_bytes)).await?;
+        finished.succeeded |= finished.stdout.len() as u64 == max_bytes;
+        Ok(finished)
+    }
+
+    /// Shows `visit` each line, with its ending, that a call which must succeed prints.
+    pub(super) async fn each_line(self, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        let name = self.name.clone();
+        let read = |stdout| async move {
+            let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
+            while stdout.read_until(b'\n', &mut line).await? > 0 {
+                visit(&line);
+                line.clear();
+            }
+            Ok(Vec::new())
+        };
+        self.run(read).await?.output_of(&name).map(drop)
     }
 
     pub(super) async fn finish(self) -> Result<Finished> {
@@ -161,10 +194,7 @@ impl Call {
     /// The first `max_bytes` that a call which must succeed prints.
     pub(super) async fn head(self, max_bytes: u64) -> Result<Vec<u8>> {
         let name = self.name.clone();
-        match self.finish_within(max_bytes).await? {
-            Finished { succeeded: true, stdout, .. } => Ok(stdout),
-            Finished { stderr, .. } => Err(Fault::work(format!("git {name} failed: {stderr}"))),
-        }
+        self.finish_within(max_bytes).await?.output_of(&name)
     }
 
     pub(super) async fn bytes(self) -> Result<Vec<u8>> {

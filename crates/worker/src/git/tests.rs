@@ -2,6 +2,7 @@
 
 #[path = "../../tests/it/origin.rs"]
 mod origin;
+mod survey;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};

@@ -9,7 +9,7 @@ use crate::fault::{Fault, Result};
 use crate::snapshot::Snapshot;
 use crate::task::Task;
 use crate::words::{self, Briefing};
-use crate::{checks, publish};
+use crate::{checks, missing_tests, publish};
 
 pub(super) async fn perform(
     mut task: Task<'_>,
@@ -27,6 +27,7 @@ pub(super) async fn perform(
     let rules = path_rules(task, &[], spec_files)?;
     require_resolvable(task, &rules)?;
     let snapshot = &Snapshot::obtain(task).await?;
+    missing_tests::require_unneeded(task, snapshot, spec).await?;
 
     let catches_up = continues && only_catches_up(feedback);
     let mut red_start = None;

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod implement;
+mod revert;
 mod review;
 mod spec;
 mod triage;
@@ -30,9 +31,10 @@ pub(crate) async fn perform(
         Duty::Spec { earlier, feedback } => {
             spec::perform(&open().await?, earlier.as_ref(), feedback).await
         }
-        Duty::Implement { spec, feedback } => {
-            implement::perform(open().await?, spec.as_ref(), feedback).await
-        }
+        Duty::Implement { spec, feedback } => match revert::asked_for(feedback) {
+            Some(revert) => revert::perform(open().await?, revert).await,
+            None => implement::perform(open().await?, spec.as_ref(), feedback).await,
+        },
         Duty::Review { spec, evidence, earlier_findings, hidden_files } => {
             let inputs = review::Inputs { spec: spec.as_ref(), evidence, earlier_findings };
             review::perform(&open().await?, &inputs, hidden_files).await

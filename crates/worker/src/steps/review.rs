@@ -38,10 +38,9 @@ pub(super) async fn perform(
     briefing.spec_to_judge_by(inputs.spec);
     briefing.evidence(inputs.evidence);
     briefing.earlier_findings(inputs.earlier_findings);
-    briefing.diff(
-        &git.line_counts(old, new, &except).await?,
-        git.patch(old, new, &except, MAX_PATCH_BYTES).await?,
-    );
+    let mut changes = git.survey(old, new, &[]).await?.changes;
+    changes.retain(|change| !change.path.starts_with(&except));
+    briefing.diff(&changes, git.patch(old, new, &except, MAX_PATCH_BYTES).await?);
 
     let desk = Desk::open(task, snapshot, &stand_in, briefing).await?;
     let (_, output) =

@@ -5,6 +5,7 @@ mod context;
 mod feedback;
 mod merge;
 mod replies;
+mod revert;
 mod triage;
 
 use lightsout_core::role::Phase;
@@ -13,8 +14,9 @@ pub(crate) use self::briefing::Briefing;
 pub(crate) use self::context::context;
 pub(crate) use self::replies::{
     NotRed, after_failed_setup, checks_fail, checks_still_fail, flaws_remain, mend_flaws,
-    merge_by_hand, not_committed, tests_are_red,
+    merge_by_hand, not_committed, put_tests_back, tests_are_gone, tests_are_red,
 };
+pub(crate) use self::revert::NotReverted;
 pub(crate) use self::triage::{Standing, triage};
 
 pub(crate) const OUT_OF_TIME: &str =

@@ -1,5 +1,7 @@
 //! What the worker says when it has run something and sends the work back.
 
+use std::fmt::Display;
+
 use lightsout_core::output::{Check, CheckStatus, Evidence};
 use lightsout_core::protocol::Checkout;
 
@@ -20,7 +22,7 @@ pub(super) fn failed(evidence: &Evidence) -> impl Iterator<Item = &Check> {
 }
 
 /// The checks that failed, and the `lost` files that may be why.
-fn failures(evidence: &Evidence, lost: &[String]) -> String {
+pub(super) fn failures(evidence: &Evidence, lost: &[String]) -> String {
     let shown =
         failed(evidence).map(|check| format!("`{}` failed:\n\n{}", check.name, transcript(check)));
     let lost = (!lost.is_empty()).then(|| format!("{NOT_COMMITTED}:\n\n{}", list(lost)));
@@ -34,6 +36,11 @@ pub(crate) fn not_committed(lost: &[String]) -> Option<String> {
 
 fn list(paths: &[String]) -> String {
     fence(&clip(&paths.join("\n"), MAX_LIST_BYTES))
+}
+
+pub(super) fn named(paths: impl IntoIterator<Item = impl Display>) -> String {
+    let names: Vec<_> = paths.into_iter().map(|path| format!("`{path}`")).collect();
+    clip(&names.join(", "), MAX_WARNING_BYTES).into_owned()
 }
 
 fn last_try(returns_left: u32) -> &'static str {
@@ -65,6 +72,19 @@ pub(crate) fn merge_by_hand(checkout: &Checkout, paths: &[String]) -> String {
          {base_ref} into {branch} by hand, push, and retry.",
         clip(&paths.join(", "), MAX_LIST_BYTES)
     )
+}
+
+pub(crate) fn put_tests_back(Checkout { branch, .. }: &Checkout, missing: &[&String]) -> String {
+    format!(
+        "The acceptance command cannot pass, because {branch} no longer has {}, which only spec may \
+         write. Put what is missing back, push and retry, or restart the issue.",
+        named(missing)
+    )
+}
+
+pub(crate) fn tests_are_gone(missing: &[&String]) -> Option<String> {
+    let warning = || format!("Written by spec, but no longer on the branch: {}", named(missing));
+    (!missing.is_empty()).then(warning)
 }
 
 pub(crate) fn checks_fail(evidence: &Evidence, lost: &[String], returns_left: u32) -> String {

@@ -11,7 +11,7 @@ use crate::scene::{BUILD_FEATURE, Ending, Scene, built, statuses};
 const CONFLICT: &[Feedback] = &[Feedback::Conflict];
 
 impl Scene {
-    fn owner_commits(&self, branch: &str, subject: &str, line: &str) {
+    pub(crate) fn owner_commits(&self, branch: &str, subject: &str, line: &str) {
         self.origin.sh(&format!(
             "git switch -q {branch}; {line}; git add -A; git commit -qm '{subject}'
              git switch -q trunk"
@@ -19,7 +19,7 @@ impl Scene {
     }
 
     /// A task that is expected to ask no model anything.
-    async fn catch_up(&self, spec: Option<&Spec>, feedback: &[Feedback]) -> Ending {
+    pub(crate) async fn catch_up(&self, spec: Option<&Spec>, feedback: &[Feedback]) -> Ending {
         let asked = self.model.requests().len();
         let ending = self.run(Self::to_implement(spec, feedback)).await;
         assert_eq!(self.model.requests().len(), asked);
