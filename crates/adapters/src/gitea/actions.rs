@@ -5,12 +5,15 @@ use lightsout_core::CommitSha;
 use serde::{Deserialize, Serialize};
 
 use crate::hub::shapes::{Id, or_default};
-use crate::hub::{Answer, Job, Outcome, Repo, Tolerate, statuses};
+use crate::hub::{Answer, Call, Job, Outcome, Repo, Tolerate, statuses};
+
+/// The default order is by the second, which is not stable from page to page.
+pub(super) fn status_list<'a>(repo: &'a Repo, commit: &CommitSha) -> Call<'a> {
+    repo.get(&format!("commits/{commit}/statuses")).query("sort", "highestindex")
+}
 
 pub(super) async fn jobs(repo: &Repo, commit: &CommitSha) -> Answer<Vec<Job>> {
-    // The default order is by the second, which is not stable from page to page.
-    let list = repo.get(&format!("commits/{commit}/statuses")).query("sort", "highestindex");
-    let mut jobs = statuses(list).await?;
+    let mut jobs = statuses(status_list(repo, commit)).await?;
     for job in &mut jobs {
         // Only Gitea itself links to a page without naming the server.
         job.is_native = job.url.starts_with('/') && job.url.contains("/actions/runs/");

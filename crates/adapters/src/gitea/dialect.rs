@@ -6,14 +6,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use globset::Glob;
 use lightsout_core::{CommitSha, Thread};
-use lightsout_orchestrator::ports::{Handing, PortResult, Store};
+use lightsout_orchestrator::ports::{BaseCommit, Handing, PortResult, Store};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{actions, issues, reviews};
+use super::{actions, issues, merging, owners, reviews};
 use crate::hub::shapes::{Comment, Heading, Issue, Pull, Repository, Review, User};
 use crate::hub::{
-    Account, Answer, Call, Dialect, Diff, Draft, Happening, Job, Mergeability, Post, Repo, Upload,
+    Account, Answer, Call, Dialect, Diff, Draft, Happening, Job, Landing, Mergeability, OwnerRule,
+    Post, Repo, Upload,
 };
 
 /// A title that begins with one of these, in any case, makes a draft.
@@ -163,5 +164,41 @@ impl Dialect for GiteaDialect {
 
     async fn log_id(&self, repo: &Repo, commit: &CommitSha, job: &Job) -> Answer<Option<u64>> {
         actions::log_id(repo, commit, job).await
+    }
+
+    fn statuses<'a>(&self, repo: &'a Repo, commit: &CommitSha) -> Call<'a> {
+        actions::status_list(repo, commit)
+    }
+
+    async fn contains(&self, repo: &Repo, head: &CommitSha, other: &CommitSha) -> Answer<bool> {
+        merging::contains(repo, head, other).await
+    }
+
+    async fn commits_up_to(&self, repo: &Repo, tip: &CommitSha) -> PortResult<Vec<BaseCommit>> {
+        merging::history(repo, tip).await
+    }
+
+    fn owner_files(&self) -> [&'static str; 3] {
+        ["CODEOWNERS", "docs/CODEOWNERS", ".gitea/CODEOWNERS"]
+    }
+
+    fn owners<'a>(&self, rules: &'a [OwnerRule], paths: &[String]) -> Vec<&'a String> {
+        owners::owners(rules, paths)
+    }
+
+    async fn is_in_team(&self, repo: &Repo, team: &str, user: &User) -> PortResult<bool> {
+        owners::is_in_team(repo, team, user).await
+    }
+
+    fn approval_event(&self) -> &'static str {
+        "APPROVED"
+    }
+
+    async fn merge(&self, repo: &Repo, pull: &Pull, landing: &Landing<'_>) -> PortResult<()> {
+        merging::merge(repo, pull, landing).await
+    }
+
+    fn branches_to_delete(&self) -> &'static str {
+        "branches"
     }
 }

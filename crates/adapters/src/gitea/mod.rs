@@ -3,6 +3,8 @@
 mod actions;
 mod dialect;
 mod issues;
+mod merging;
+mod owners;
 mod reviews;
 
 use std::sync::Arc;
@@ -14,8 +16,8 @@ use url::Url;
 
 use self::dialect::GiteaDialect;
 use crate::Surroundings;
-pub use crate::hub::Hub as Gitea;
 use crate::hub::{Account, Intake, Paging, Server, Setup, Site, default_label, yes};
+pub use crate::hub::{Hub as Gitea, MergeMethod};
 use crate::secret::SecretSource;
 
 /// An administrator can make pages smaller than this, and some lists have no links.
@@ -32,6 +34,8 @@ pub struct Config {
     pub gate_token: Option<SecretSource>,
     pub webhook_secret: Option<SecretSource>,
     pub poll: Option<Span>,
+    /// By default squash, or else what the repository allows.
+    pub merge_method: Option<MergeMethod>,
     /// Whether the repositories' own issues can be handed over.
     #[serde(default = "yes")]
     pub issues: bool,
@@ -70,6 +74,7 @@ pub fn connect(config: &Config, surroundings: &Surroundings<'_>) -> PortResult<A
             .then(|| Intake { label: config.label.clone(), assignee: config.assignee.clone() }),
         webhook_secret: config.webhook_secret.as_ref(),
         poll: config.poll,
+        merge_method: config.merge_method,
     };
     Gitea::new(GiteaDialect { web, store: surroundings.store.clone() }, setup, surroundings)
         .map(Arc::new)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::hub::shapes::{Id, or_default};
-use crate::hub::{Answer, Job, Outcome, Repo, Tolerate, statuses};
+use crate::hub::{Answer, Call, Job, Outcome, Repo, Tolerate, statuses};
 
 /// For what a plan, an older server or the token's permissions may leave out.
 const UNAVAILABLE: &[u16] = &[403, 404];
@@ -66,7 +66,8 @@ fn outcome(status: &str, conclusion: Option<&str>) -> Outcome {
         _ if status != "completed" => Outcome::Running,
         // These wait for a person, and no change to the code would help.
         None | Some("action_required" | "stale") => Outcome::Running,
-        Some("success" | "neutral" | "skipped") => Outcome::Passed,
+        Some("success" | "neutral") => Outcome::Passed,
+        Some("skipped") => Outcome::Skipped,
         Some("cancelled") => Outcome::Cancelled,
         Some(_) => Outcome::Failed,
     }
@@ -115,8 +116,12 @@ pub(super) async fn jobs(repo: &Repo, commit: &CommitSha) -> Answer<Vec<Job>> {
             });
         }
     }
-    jobs.extend(statuses(repo.get(&format!("commits/{commit}/statuses"))).await?);
+    jobs.extend(statuses(status_list(repo, commit)).await?);
     Ok(jobs)
+}
+
+pub(super) fn status_list<'a>(repo: &'a Repo, commit: &CommitSha) -> Call<'a> {
+    repo.get(&format!("commits/{commit}/statuses"))
 }
 
 fn job(check: CheckRun, run: Option<&WorkflowRun>) -> Job {

@@ -5,14 +5,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use globset::Glob;
 use lightsout_core::{CommitSha, Thread};
-use lightsout_orchestrator::ports::{Handing, PortResult};
+use lightsout_orchestrator::ports::{BaseCommit, Handing, PortResult};
 use serde_json::Value;
 use url::Url;
 
-use super::{checks, graphql, issues, reviews};
+use super::{checks, deployments, graphql, issues, merging, owners, reviews};
 use crate::hub::shapes::{Comment, Heading, Issue, Pull, Repository, Review, User};
 use crate::hub::{
-    Account, Answer, Call, Dialect, Diff, Draft, Happening, Job, Mergeability, Post, Repo, Upload,
+    Account, Answer, Call, Dialect, Diff, Draft, Happening, Job, Landing, Mergeability, OwnerRule,
+    Post, Queue, Repo, Upload,
 };
 
 pub(super) struct GitHubDialect {
@@ -146,5 +147,66 @@ impl Dialect for GitHubDialect {
 
     async fn log_id(&self, repo: &Repo, _: &CommitSha, job: &Job) -> Answer<Option<u64>> {
         checks::log_id(repo, job).await
+    }
+
+    fn statuses<'a>(&self, repo: &'a Repo, commit: &CommitSha) -> Call<'a> {
+        checks::status_list(repo, commit)
+    }
+
+    async fn contains(&self, repo: &Repo, head: &CommitSha, other: &CommitSha) -> Answer<bool> {
+        merging::contains(repo, head, other).await
+    }
+
+    async fn commits_up_to(&self, repo: &Repo, tip: &CommitSha) -> PortResult<Vec<BaseCommit>> {
+        merging::history(repo, tip).await
+    }
+
+    fn owner_files(&self) -> [&'static str; 3] {
+        [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS"]
+    }
+
+    fn owners<'a>(&self, rules: &'a [OwnerRule], paths: &[String]) -> Vec<&'a String> {
+        owners::owners(rules, paths)
+    }
+
+    async fn is_in_team(&self, repo: &Repo, team: &str, user: &User) -> PortResult<bool> {
+        owners::is_in_team(repo, team, user).await
+    }
+
+    fn approval_event(&self) -> &'static str {
+        "APPROVE"
+    }
+
+    async fn merge(&self, repo: &Repo, pull: &Pull, landing: &Landing<'_>) -> PortResult<()> {
+        merging::merge(repo, pull, landing).await
+    }
+
+    fn branches_to_delete(&self) -> &'static str {
+        "git/refs/heads"
+    }
+
+    async fn queue(&self, repo: &Repo, pull: u64) -> PortResult<Queue> {
+        merging::queue(repo, pull).await
+    }
+
+    async fn enqueue(&self, repo: &Repo, pull: &Pull, head: &CommitSha) -> PortResult<()> {
+        merging::enqueue(repo, pull, head).await
+    }
+
+    async fn dequeue(&self, repo: &Repo, pull: &Pull) -> PortResult<()> {
+        merging::dequeue(repo, pull).await
+    }
+
+    async fn merge_groups(&self, repo: &Repo) -> Answer<Vec<CommitSha>> {
+        merging::groups(repo).await
+    }
+
+    async fn deployment(
+        &self,
+        repo: &Repo,
+        commit: &CommitSha,
+        environment: &str,
+    ) -> Answer<Option<Job>> {
+        deployments::latest(repo, commit, environment).await
     }
 }

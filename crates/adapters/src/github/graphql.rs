@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::hub::shapes::{Pull, or_default};
-use crate::hub::{Call, Repo};
+use crate::hub::{Account, Call, Repo};
 
 const THROTTLE: Duration = Duration::from_secs(60);
 pub(super) const NO_DRAFTS: &str = "draft pull requests are not supported";
@@ -32,9 +32,18 @@ struct Error {
     message: String,
 }
 
+#[derive(Deserialize)]
+pub(super) struct Nodes<T> {
+    pub(super) nodes: Vec<T>,
+}
+
 /// Errors come with status 200.
-async fn ask(repo: &Repo, query: &str, variables: Value) -> PortResult<Value> {
-    let account = &repo.author;
+pub(super) async fn ask(
+    repo: &Repo,
+    account: &Account,
+    query: &str,
+    variables: Value,
+) -> PortResult<Value> {
     // Enterprise Server has it beside `/api/v3`, not below.
     let mut url = account.server.api.clone();
     url.set_path(&format!("{}/graphql", url.path().trim_end_matches('/').trim_end_matches("/v3")));
@@ -57,7 +66,14 @@ async fn ask(repo: &Repo, query: &str, variables: Value) -> PortResult<Value> {
 }
 
 pub(super) async fn set_draft(repo: &Repo, pull: &Pull, draft: bool) -> PortResult<()> {
-    match ask(repo, if draft { TO_DRAFT } else { TO_READY }, json!({ "id": pull.node_id })).await {
+    match ask(
+        repo,
+        &repo.author,
+        if draft { TO_DRAFT } else { TO_READY },
+        json!({ "id": pull.node_id }),
+    )
+    .await
+    {
         Err(error) if error.to_string().to_lowercase().contains(NO_DRAFTS) => Ok(()),
         answer => answer.map(drop),
     }
@@ -73,9 +89,15 @@ pub(super) async fn issue<T: DeserializeOwned>(
         "query($owner: String!, $name: String!, $number: Int!) {{ \
          repository(owner: $owner, name: $name) {{ issue(number: $number) {{ {fields} }} }} }}"
     );
-    let (owner, name) = repo.full_name.split_once('/').unwrap_or_default();
-    let data = ask(repo, &query, json!({ "owner": owner, "name": name, "number": number })).await?;
-    T::deserialize(&data["repository"]["issue"]).map_err(|error| {
+    let (owner, name) = repo.owner_and_name();
+    let data =
+        ask(repo, &repo.author, &query, json!({ "owner": owner, "name": name, "number": number }))
+            .await?;
+    read(&data["repository"]["issue"])
+}
+
+pub(super) fn read<T: DeserializeOwned>(data: &Value) -> PortResult<T> {
+    T::deserialize(data).map_err(|error| {
         PortError::Unavailable(format!("cannot read what GitHub's GraphQL API answered: {error}"))
     })
 }

@@ -2,9 +2,12 @@
 
 mod app;
 mod checks;
+mod deployments;
 mod dialect;
 mod graphql;
 mod issues;
+mod merging;
+mod owners;
 mod reviews;
 
 use std::sync::Arc;
@@ -18,8 +21,8 @@ use self::app::App;
 pub use self::app::AppConfig;
 use self::dialect::GitHubDialect;
 use crate::Surroundings;
-pub use crate::hub::Hub as GitHub;
 use crate::hub::{Account, Intake, Paging, Server, Setup, Site, default_label, yes};
+pub use crate::hub::{Hub as GitHub, MergeMethod};
 use crate::secret::SecretSource;
 
 const PAGING: Paging = Paging { size_parameter: "per_page", size: 100, links: true };
@@ -37,6 +40,8 @@ pub struct Config {
     pub gate: Option<AppConfig>,
     pub webhook_secret: Option<SecretSource>,
     pub poll: Option<Span>,
+    /// By default squash, or else what the repository allows.
+    pub merge_method: Option<MergeMethod>,
     /// Whether the repositories' own issues can be handed over.
     #[serde(default = "yes")]
     pub issues: bool,
@@ -108,6 +113,7 @@ pub fn connect(config: &Config, surroundings: &Surroundings<'_>) -> PortResult<A
             .then(|| Intake { label: config.label.clone(), assignee: config.assignee.clone() }),
         webhook_secret: config.webhook_secret.as_ref(),
         poll: config.poll,
+        merge_method: config.merge_method,
     };
     GitHub::new(GitHubDialect { web }, setup, surroundings).map(Arc::new)
 }

@@ -36,13 +36,14 @@ pub(crate) struct Job {
 pub(crate) enum Outcome {
     Running,
     Passed,
+    Skipped,
     Failed,
     /// Red, but no sign of a broken base when it happens there.
     Cancelled,
 }
 
 impl Job {
-    fn is_red(&self) -> bool {
+    pub(super) fn is_red(&self) -> bool {
         matches!(self.outcome, Outcome::Failed | Outcome::Cancelled)
     }
 
@@ -74,7 +75,8 @@ pub(crate) async fn statuses(list: Call<'_>) -> Answer<Vec<Job>> {
         name: status.context,
         id: format!("status-{}", status.id),
         outcome: match &*status.state {
-            "success" | "skipped" | "warning" => Outcome::Passed,
+            "success" | "warning" => Outcome::Passed,
+            "skipped" => Outcome::Skipped,
             "failure" | "error" => Outcome::Failed,
             _ => Outcome::Running,
         },
@@ -87,7 +89,7 @@ pub(crate) async fn statuses(list: Call<'_>) -> Answer<Vec<Job>> {
 }
 
 impl Hub {
-    async fn jobs(&self, repo: &Repo, commit: &CommitSha) -> PortResult<Vec<Job>> {
+    pub(super) async fn jobs(&self, repo: &Repo, commit: &CommitSha) -> PortResult<Vec<Job>> {
         let mut jobs = self.dialect.jobs(repo, commit).await?;
         jobs.retain(|job| !job.name.starts_with(OWN_PREFIX));
         Ok(jobs)
@@ -187,7 +189,12 @@ impl Hub {
     }
 }
 
-async fn red_run(hub: &Hub, repo: &Repo, head: &CommitSha, red: &[&Job]) -> PortResult<RedRun> {
+pub(super) async fn red_run(
+    hub: &Hub,
+    repo: &Repo,
+    head: &CommitSha,
+    red: &[&Job],
+) -> PortResult<RedRun> {
     let mut jobs = Vec::new();
     // A failure often cancels its siblings, whose logs say nothing.
     let mut by_interest = red.to_vec();

@@ -50,9 +50,7 @@ impl Post {
     /// The author alone does not tell, as the token may be a person's; nor the marker, which
     /// anyone can paste.
     async fn is_ours(&self, repo: &Repo) -> PortResult<bool> {
-        Ok(Marker::is_on(&self.text)
-            && (self.author.is(repo.author.login(repo).await?)
-                || self.author.is(repo.gate.login(repo).await?)))
+        Ok(Marker::is_on(&self.text) && repo.is_own(&self.author).await?)
     }
 }
 

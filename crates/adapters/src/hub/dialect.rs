@@ -5,13 +5,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use globset::Glob;
 use lightsout_core::{CommitSha, Thread};
-use lightsout_orchestrator::ports::{Handing, PortResult};
+use lightsout_orchestrator::ports::{BaseCommit, Handing, PortError, PortResult};
 use serde_json::Value;
 use url::Url;
 
 use super::call::Call;
 use super::shapes::{Comment, Heading, Issue, Label, Pull, Repository, Review, Time, User};
-use super::{Account, Answer, Diff, Draft, Job, Post, Repo, Upload};
+use super::{Account, Answer, Diff, Draft, Job, Landing, OwnerRule, Post, Repo, Upload};
 
 #[async_trait]
 pub(crate) trait Dialect: Send + Sync {
@@ -110,6 +110,66 @@ pub(crate) trait Dialect: Send + Sync {
 
     /// The id under which the API has this job's log.
     async fn log_id(&self, repo: &Repo, commit: &CommitSha, job: &Job) -> Answer<Option<u64>>;
+
+    /// Lists every status that a commit has had.
+    fn statuses<'a>(&self, repo: &'a Repo, commit: &CommitSha) -> Call<'a>;
+
+    /// Whether `other` is `head` or one of its ancestors.
+    async fn contains(&self, repo: &Repo, head: &CommitSha, other: &CommitSha) -> Answer<bool>;
+
+    /// The last hundred or so, newest first.
+    async fn commits_up_to(&self, repo: &Repo, tip: &CommitSha) -> PortResult<Vec<BaseCommit>>;
+
+    /// Where CODEOWNERS can be. The first that exists is used.
+    fn owner_files(&self) -> [&'static str; 3];
+
+    /// Those who own any of `paths`.
+    fn owners<'a>(&self, rules: &'a [OwnerRule], paths: &[String]) -> Vec<&'a String>;
+
+    /// `team` is one of the organisation that has the repository.
+    async fn is_in_team(&self, repo: &Repo, team: &str, user: &User) -> PortResult<bool>;
+
+    fn approval_event(&self) -> &'static str;
+
+    async fn merge(&self, repo: &Repo, pull: &Pull, landing: &Landing<'_>) -> PortResult<()>;
+
+    /// The path below which a branch is deleted.
+    fn branches_to_delete(&self) -> &'static str;
+
+    async fn queue(&self, _: &Repo, _pull: u64) -> PortResult<Queue> {
+        Ok(Queue::Absent)
+    }
+
+    async fn enqueue(&self, repo: &Repo, _: &Pull, _head: &CommitSha) -> PortResult<()> {
+        Err(PortError::Refused(format!("{} has no merge queue", repo.listed)))
+    }
+
+    async fn dequeue(&self, _: &Repo, _: &Pull) -> PortResult<()> {
+        Ok(())
+    }
+
+    /// The commits that the repository's merge queues are testing.
+    async fn merge_groups(&self, _: &Repo) -> Answer<Vec<CommitSha>> {
+        Ok(Vec::new())
+    }
+
+    /// The latest of `commit` to that environment, on a system that has such things.
+    async fn deployment(&self, _: &Repo, _: &CommitSha, _environment: &str) -> Answer<Option<Job>> {
+        Ok(None)
+    }
+}
+
+/// Where a pull request's present head stands with its base's merge queue.
+pub(crate) enum Queue {
+    Absent,
+    /// It has not been in it, or was taken out for no fault of its own.
+    Open,
+    Holding,
+    Conflicted,
+    /// `group` is the commit on which it was tested.
+    Failed {
+        group: CommitSha,
+    },
 }
 
 /// An entry in an issue's history.

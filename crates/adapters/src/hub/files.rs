@@ -30,14 +30,26 @@ enum Contents {
 }
 
 impl Repo {
+    async fn contents(&self, path: &str, commit: &CommitSha) -> PortResult<Option<Contents>> {
+        let contents = self.get(&format!("contents/{path}")).query("ref", commit).read().await;
+        Ok(contents.tolerate(&[404])?)
+    }
+
+    /// `None` if there is no such file.
+    pub(super) async fn entry(&self, path: &str, commit: &CommitSha) -> PortResult<Option<Entry>> {
+        Ok(match self.contents(path, commit).await? {
+            Some(Contents::Other(entry)) if entry.kind == "file" => Some(entry),
+            _ => None,
+        })
+    }
+
     /// `None` if there is no such folder.
     pub(super) async fn folder(
         &self,
         path: &str,
         commit: &CommitSha,
     ) -> PortResult<Option<Vec<Entry>>> {
-        let contents = self.get(&format!("contents/{path}")).query("ref", commit).read().await;
-        Ok(match contents.tolerate(&[404])? {
+        Ok(match self.contents(path, commit).await? {
             Some(Contents::Folder(entries)) => Some(entries),
             Some(Contents::Other(_)) | None => None,
         })

@@ -10,9 +10,11 @@ use lightsout_orchestrator::ports::{
     Access, BaseCommit, Ci, Deployment, Forge, GateCheck, Merge, PortError, PortResult,
     PullRequestState,
 };
+use reqwest::Method;
 use url::Url;
 
-use super::Hub;
+use super::pulls::read_pull;
+use super::{Hub, Tolerate};
 
 /// GitHub wants this name with an App's token. Otherwise, any will do.
 const GIT_USER: &str = "x-access-token";
@@ -102,40 +104,63 @@ impl Forge for Hub {
 
     async fn merge_facts(
         &self,
-        _: &Issue,
-        _: &PullRequest,
-        _: &CommitSha,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        head: &CommitSha,
     ) -> PortResult<MergeFacts> {
-        Err(no_gate())
+        self.gather_facts(self.listed(&issue.target.repo)?, issue, number(pull_request)?, head)
+            .await
     }
 
-    async fn show_gate(&self, _: &str, _: &CommitSha, _: GateCheck<'_>) -> PortResult<()> {
+    async fn show_gate(
+        &self,
+        repo: &str,
+        commit: &CommitSha,
+        check: GateCheck<'_>,
+    ) -> PortResult<()> {
+        self.set_check(self.listed(repo)?, commit, check).await
+    }
+
+    async fn merge(
+        &self,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        head: &CommitSha,
+    ) -> PortResult<Merge> {
+        self.merge_pull(self.listed(&issue.target.repo)?, issue, pull_request, head).await
+    }
+
+    async fn leave_merge_queue(&self, issue: &Issue, pull_request: &PullRequest) -> PortResult<()> {
+        let repo = self.listed(&issue.target.repo)?;
+        self.dialect.dequeue(repo, &read_pull(repo, number(pull_request)?).await?).await
+    }
+
+    async fn delete_branch(&self, issue: &Issue, head: &CommitSha) -> PortResult<()> {
+        let (repo, branch) = (self.listed(&issue.target.repo)?, issue.key.branch());
+        if repo.tip(&branch).await?.as_ref() == Some(head) {
+            let path = format!("{}/{branch}", self.dialect.branches_to_delete());
+            // The repository may be set to delete it too.
+            repo.call(Method::DELETE, &path).send().await.tolerate(&[404, 422])?;
+        }
         Ok(())
     }
 
-    async fn merge(&self, _: &Issue, _: &PullRequest, _: &CommitSha) -> PortResult<Merge> {
-        Err(no_gate())
+    async fn recent_commits(&self, repo: &str, branch: &str) -> PortResult<Vec<BaseCommit>> {
+        let repo = self.listed(repo)?;
+        match repo.tip(branch).await? {
+            Some(tip) => self.dialect.commits_up_to(repo, &tip).await,
+            None => Ok(Vec::new()),
+        }
     }
 
-    async fn leave_merge_queue(&self, _: &Issue, _: &PullRequest) -> PortResult<()> {
-        Ok(())
+    async fn deployment(
+        &self,
+        repo: &str,
+        commit: &CommitSha,
+        name: &str,
+    ) -> PortResult<Deployment> {
+        self.follow_deployment(self.listed(repo)?, commit, name).await
     }
-
-    async fn delete_branch(&self, _: &Issue, _: &CommitSha) -> PortResult<()> {
-        Err(no_gate())
-    }
-
-    async fn recent_commits(&self, _: &str, _: &str) -> PortResult<Vec<BaseCommit>> {
-        Err(no_gate())
-    }
-
-    async fn deployment(&self, _: &str, _: &CommitSha, _: &str) -> PortResult<Deployment> {
-        Err(no_gate())
-    }
-}
-
-fn no_gate() -> PortError {
-    PortError::Refused("the gate does not work on this forge yet".to_owned())
 }
 
 pub(super) fn number(pull_request: &PullRequest) -> PortResult<u64> {

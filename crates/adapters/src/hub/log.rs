@@ -31,13 +31,26 @@ pub(super) async fn tail(
     commit: &CommitSha,
     job: &Job,
 ) -> PortResult<String> {
+    Ok(end(dialect, repo, commit, job).await?.unwrap_or_else(|| summary(job)))
+}
+
+pub(super) fn summary(job: &Job) -> String {
+    excerpt(&format!("{}\n{}", job.summary, job.url))
+}
+
+pub(super) async fn end(
+    dialect: &dyn Dialect,
+    repo: &Repo,
+    commit: &CommitSha,
+    job: &Job,
+) -> PortResult<Option<String>> {
     match download(dialect, repo, commit, job).await {
-        Ok(Some(window)) => return Ok(excerpt(&String::from_utf8_lossy(&window))),
+        Ok(Some(window)) => return Ok(Some(excerpt(&String::from_utf8_lossy(&window)))),
         Ok(None) => {}
         Err(throttled @ PortError::Throttled(_)) => return Err(throttled),
         Err(error) => tracing::warn!(job = job.name, cause = %error, "cannot read its log"),
     }
-    Ok(excerpt(&format!("{}\n{}", job.summary, job.url)))
+    Ok(None)
 }
 
 async fn download(

@@ -7,12 +7,16 @@ mod attachments;
 mod call;
 mod ci;
 mod comments;
+mod deployment;
 mod dialect;
 mod diff;
 mod files;
 mod forge;
+mod gate;
 mod log;
 mod memo;
+mod merging;
+mod owners;
 mod poll;
 mod pulls;
 mod repo;
@@ -32,9 +36,12 @@ pub(crate) use self::attachments::Upload;
 pub(crate) use self::call::{Answer, Call, Tolerate};
 pub(crate) use self::ci::{Job, Outcome, statuses};
 pub(crate) use self::comments::{Draft, Marker, Post};
-pub(crate) use self::dialect::{Act, Dialect, Happening, Mergeability};
+pub(crate) use self::dialect::{Act, Dialect, Happening, Mergeability, Queue};
 pub(crate) use self::diff::Diff;
 pub(crate) use self::memo::Memo;
+pub(crate) use self::merging::Landing;
+pub use self::merging::MergeMethod;
+pub(crate) use self::owners::OwnerRule;
 pub(crate) use self::repo::{Repo, Site};
 use crate::secret::SecretSource;
 use crate::surroundings::{Surroundings, poll_interval};
@@ -51,12 +58,15 @@ pub struct Hub {
     intake: Option<Intake>,
     webhook_secret: Option<Secret>,
     poll_interval: Duration,
+    merge_method: Option<MergeMethod>,
     /// Who has write access where, and when that was asked.
     writers: Memo<(bool, Instant)>,
     /// The ticket in which each attachment was last seen.
     uploads: Memo<String>,
     /// When each commit was first seen at the tip of a base.
     bases: Memo<Instant>,
+    /// By pull request, base and head.
+    owners: Memo<Vec<String>>,
 }
 
 /// How issues are handed over.
@@ -73,6 +83,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) intake: Option<Intake>,
     pub(crate) webhook_secret: Option<&'a SecretSource>,
     pub(crate) poll: Option<Span>,
+    pub(crate) merge_method: Option<MergeMethod>,
 }
 
 impl Hub {
@@ -81,7 +92,7 @@ impl Hub {
         setup: Setup<'_>,
         surroundings: &Surroundings<'_>,
     ) -> PortResult<Self> {
-        let Setup { name, site, author, gate, intake, webhook_secret, poll } = setup;
+        let Setup { name, site, author, gate, intake, webhook_secret, poll, merge_method } = setup;
         let repos = site.claim(&surroundings.repos, author, gate);
         if intake.is_some() {
             repo::check_prefixes(&repos)?;
@@ -99,6 +110,8 @@ impl Hub {
             writers: Memo::new(MAX_REMEMBERED),
             uploads: Memo::new(MAX_REMEMBERED),
             bases: Memo::new(MAX_REMEMBERED),
+            owners: Memo::new(MAX_REMEMBERED),
+            merge_method,
         })
     }
 

@@ -3,6 +3,7 @@
 //! While nothing changes, neither do the requests, so each is answered from the cache for free.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 
 use jiff::SignedDuration;
 use lightsout_core::CommitSha;
@@ -29,6 +30,11 @@ struct Seen {
     /// The base of each of the factory's open pull requests.
     bases: BTreeMap<u64, String>,
     tips: BTreeMap<String, Option<CommitSha>>,
+    /// Whether the open pull requests were listed while there was a gate to let them pass.
+    #[serde(default)]
+    has_gate: bool,
+    #[serde(default)]
+    merge_groups: Vec<CommitSha>,
 }
 
 /// How far a list has been followed, by the server's clock.
@@ -99,10 +105,16 @@ impl Hub {
                 let found = self.poll_issues(intake, repo, &mut seen.issues, now).await;
                 outcomes.push(start_over_if_swamped(found, &mut seen.issues));
             }
+            if mem::replace(&mut seen.has_gate, repo.has_gate()) != repo.has_gate() {
+                seen.pulls = None;
+            }
             let found = self.poll_pulls(repo, seen, now, first_page).await;
             outcomes.push(start_over_if_swamped(found, &mut seen.pulls));
             if !seen.bases.is_empty() {
                 outcomes.push(poll_bases(repo, seen).await);
+            }
+            if repo.has_gate() && outcomes.last().is_some_and(Result::is_ok) {
+                outcomes.push(self.poll_merge_groups(repo, seen).await);
             }
         }
 
@@ -182,10 +194,13 @@ impl Hub {
         let changes = pulls.iter().map(|pull| (pull.number, pull.updated_at));
         let news = seen.pulls.get_or_insert(Window::at(now)).advance(now, changes);
         let mut signals = Vec::new();
-        for pull in pulls
-            .into_iter()
-            .filter(|pull| pull.head.is_the_factorys() && news.contains(&pull.number))
-        {
+        for pull in pulls.into_iter().filter(|pull| news.contains(&pull.number)) {
+            if repo.has_gate() && pull.state == "open" {
+                signals.extend(pull.head.proposal(&pull.base).map(|focus| signal(repo, focus)));
+            }
+            if !pull.head.is_the_factorys() {
+                continue;
+            }
             signals.push(signal(repo, Focus::PullRequest(pull.number.to_string())));
             match &*pull.state {
                 "open" => seen.bases.insert(pull.number, pull.base.branch),
@@ -193,6 +208,13 @@ impl Hub {
             };
         }
         Ok(signals)
+    }
+
+    /// A queue waits for the gate's check on each of these, whoever's work is in it.
+    async fn poll_merge_groups(&self, repo: &Repo, seen: &mut Seen) -> PortResult<Vec<Signal>> {
+        let known = mem::replace(&mut seen.merge_groups, self.dialect.merge_groups(repo).await?);
+        let new = seen.merge_groups.iter().filter(|group| !known.contains(group)).cloned();
+        Ok(new.map(|commit| signal(repo, Focus::Proposal { branch: None, commit })).collect())
     }
 }
 

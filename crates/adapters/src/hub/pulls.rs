@@ -129,12 +129,12 @@ impl Hub {
     }
 }
 
-async fn read_pull(repo: &Repo, number: u64) -> PortResult<Pull> {
+pub(super) async fn read_pull(repo: &Repo, number: u64) -> PortResult<Pull> {
     Ok(repo.get(&format!("pulls/{number}")).read().await?)
 }
 
 /// A fork can have a branch of the same name.
-fn belongs(pull: &Pull, issue: &Issue) -> bool {
+pub(super) fn belongs(pull: &Pull, issue: &Issue) -> bool {
     pull.head.repo == pull.base.repo
         && pull.head.branch == issue.key.branch()
         && pull.base.branch == issue.target.base

@@ -9,7 +9,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::call::Call;
-use super::shapes::{Branch, Repository};
+use super::shapes::{Branch, Repository, User};
 use super::{Account, Tolerate};
 use crate::ListedRepo;
 
@@ -147,6 +147,26 @@ impl Repo {
 
     pub(crate) async fn tip(&self, branch: &str) -> PortResult<Option<CommitSha>> {
         Ok(self.branch(branch).await?.map(|branch| branch.commit.sha))
+    }
+
+    pub(crate) fn owner_and_name(&self) -> (&str, &str) {
+        self.full_name.split_once('/').unwrap_or_default()
+    }
+
+    /// Without a call, so it may still turn out to be the author's account under another token.
+    pub(super) fn has_gate(&self) -> bool {
+        !Arc::ptr_eq(&self.author, &self.gate)
+    }
+
+    /// The gate's account, if it is not the author's.
+    pub(super) async fn gatekeeper(&self) -> PortResult<Option<&Account>> {
+        let is_distinct =
+            self.has_gate() && self.gate.login(self).await? != self.author.login(self).await?;
+        Ok(is_distinct.then_some(&self.gate))
+    }
+
+    pub(super) async fn is_own(&self, user: &User) -> PortResult<bool> {
+        Ok(user.is(self.author.login(self).await?) || user.is(self.gate.login(self).await?))
     }
 
     pub(crate) fn ticket_id(&self, number: u64) -> String {

@@ -1,6 +1,7 @@
 //! The JSON that these systems have in common, cut down to the fields that are read.
 
 use lightsout_core::{CommitSha, Timestamp};
+use lightsout_orchestrator::Focus;
 use lightsout_orchestrator::ports::{PortError, PortResult, PullRequestState};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -138,11 +139,28 @@ pub(crate) struct Review {
     pub(crate) submitted_at: Option<Time>,
     #[serde(default)]
     pub(crate) comments_count: u64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) commit_id: String,
+    #[serde(default)]
+    dismissed: bool,
 }
 
 impl Review {
     pub(crate) fn is_pending(&self) -> bool {
         self.state == "PENDING"
+    }
+
+    pub(crate) fn approves(&self) -> bool {
+        self.state == "APPROVED"
+    }
+
+    pub(crate) fn asks_for_changes(&self) -> bool {
+        matches!(&*self.state, "CHANGES_REQUESTED" | "REQUEST_CHANGES")
+    }
+
+    /// On Gitea it keeps its state.
+    pub(crate) fn is_dismissed(&self) -> bool {
+        self.dismissed || self.state == "DISMISSED"
     }
 }
 
@@ -164,6 +182,9 @@ pub(crate) struct Pull {
     merge_commit_sha: Option<String>,
     pub(crate) mergeable: Option<bool>,
     pub(crate) merge_base: Option<String>,
+    /// Only where it is read by its number.
+    #[serde(default)]
+    pub(crate) changed_files: usize,
     pub(crate) head: End,
     pub(crate) base: End,
 }
@@ -201,6 +222,12 @@ impl End {
     /// On Gitea, only the label still names a branch that has been deleted.
     pub(crate) fn is_the_factorys(&self) -> bool {
         is_factory_branch(&self.branch) || is_factory_branch(&self.label)
+    }
+
+    /// Of a head. A fork can have a branch of any name.
+    pub(crate) fn proposal(&self, base: &Self) -> Option<Focus> {
+        let branch = (self.repo == base.repo).then(|| self.branch.clone());
+        Some(Focus::Proposal { branch, commit: self.sha.parse().ok()? })
     }
 }
 

@@ -8,7 +8,8 @@ use lightsout_orchestrator::ports::{PortResult, Rejection, Source, Webhook};
 use lightsout_orchestrator::{Focus, Signal};
 use serde::Deserialize;
 
-use super::shapes::{End, Heading, Label, User, is_factory_branch};
+use super::gate::CHECK;
+use super::shapes::{Commit, End, Heading, Label, User, is_factory_branch};
 use super::{Hub, Marker, Repo};
 use crate::wire;
 
@@ -30,17 +31,28 @@ struct Payload {
     pushed: Option<String>,
     sha: Option<CommitSha>,
     state: Option<String>,
+    context: Option<String>,
+    merge_group: Option<Run>,
+    deployment: Option<Commit>,
+    deployment_status: Option<Progress>,
+}
+
+#[derive(Deserialize)]
+struct Progress {
+    state: String,
 }
 
 #[derive(Deserialize)]
 struct Repository {
     full_name: String,
+    default_branch: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Pull {
     number: u64,
     head: End,
+    base: End,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +78,11 @@ impl Source for Hub {
         let (event, signature) = self.dialect.envelope(webhook.header);
         wire::verify_signature(self.webhook_secret.as_ref(), signature, webhook.body)?;
         match serde_json::from_slice(webhook.body) {
-            Ok(payload) => Ok(Vec::from_iter(self.signal(event.unwrap_or_default(), payload))),
+            Ok(payload) => {
+                let event = event.unwrap_or_default();
+                let proposal = self.proposal(event, &payload);
+                Ok(self.signal(event, payload).into_iter().chain(proposal).collect())
+            }
             Err(error) if error.is_data() => Ok(Vec::new()),
             Err(_) => Err(Rejection::Malformed),
         }
@@ -82,6 +98,23 @@ impl Source for Hub {
 }
 
 impl Hub {
+    /// A commit that may be waiting for the gate's check.
+    fn proposal(&self, event: &str, payload: &Payload) -> Option<Signal> {
+        let repo = self.named(&payload.repository.full_name).filter(|repo| repo.has_gate())?;
+        let focus = match (event, &*payload.action) {
+            ("merge_group", "checks_requested") => Focus::Proposal {
+                branch: None,
+                commit: payload.merge_group.as_ref()?.head_sha.clone(),
+            },
+            ("pull_request", "opened" | "reopened" | "synchronize" | "synchronized") => {
+                let pull = payload.pull_request.as_ref()?;
+                pull.head.proposal(&pull.base)?
+            }
+            _ => return None,
+        };
+        Some(Signal::Repository { repo: repo.listed.clone(), focus })
+    }
+
     fn signal(&self, event: &str, payload: Payload) -> Option<Signal> {
         let repo = self.named(&payload.repository.full_name)?;
         if payload
@@ -94,14 +127,21 @@ impl Hub {
         }
         let focus = match event {
             "push" => Focus::Branch(payload.pushed?.strip_prefix("refs/heads/")?.to_owned()),
+            "status" if payload.context.as_deref() == Some(CHECK) => return None,
+            "deployment_status" => {
+                let state = payload.deployment_status?.state;
+                matches!(&*state, "success" | "failure" | "error" | "inactive")
+                    .then_some(Focus::Commit(payload.deployment?.sha))?
+            }
             "status" if payload.state.as_deref() != Some("pending") => Focus::Commit(payload.sha?),
             "check_run" | "check_suite" | "workflow_run" if payload.action == "completed" => {
                 let run = payload.check_run?;
                 let branch =
                     run.head_branch.or(run.check_suite.and_then(|suite| suite.head_branch));
-                branch
-                    .is_none_or(|name| is_factory_branch(&name))
-                    .then_some(Focus::Commit(run.head_sha))?
+                // On the default branch it may be a deployment.
+                (branch == payload.repository.default_branch
+                    || branch.is_none_or(|name| is_factory_branch(&name)))
+                .then_some(Focus::Commit(run.head_sha))?
             }
             "issues" | "issue_comment" if payload.pull_request.is_none() => {
                 let issue = payload.issue.as_ref()?;

@@ -101,11 +101,12 @@ impl Hub {
         marks.sort_unstable();
 
         // Reopening hands it over again, and an author can reopen what a member has closed.
+        // The factory itself does so after a rollback.
         let reopened = history.iter().rposition(|it| matches!(it.act, Act::Reopen));
         for mark in marks {
             let last = &history[reopened.map_or(mark, |reopened| reopened.max(mark))];
             if self.is_member(repo, &history[mark].by).await?
-                && self.is_member(repo, &last.by).await?
+                && (self.is_member(repo, &last.by).await? || repo.is_own(&last.by).await?)
             {
                 return Ok(Some(Handing { id: last.id.to_string(), at: timestamp(last.at) }));
             }

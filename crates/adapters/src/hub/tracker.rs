@@ -65,6 +65,12 @@ impl Tracker for Hub {
         let (marker, posts) =
             (Marker::of(notice_id), self.conversation(repo, number, Place::Issue).await?);
         if marker.find(repo, &posts).await?.is_none() {
+            // First, so that the comment is the proof of both.
+            if matches!(notice, Notice::RolledBack { .. })
+                && self.find_issue(repo, number).await?.is_some_and(|it| !it.heading.is_open())
+            {
+                repo.patch(&format!("issues/{number}"), json!({ "state": "open" })).send().await?;
+            }
             say(repo, number, &marker.sign(&wording::notice(issue, notice, None))).send().await?;
         }
         Ok(())

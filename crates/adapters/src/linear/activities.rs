@@ -33,7 +33,8 @@ impl Linear {
         let last_word = activities.iter().map(|it| &it.content).find(|it| it.kind != Kind::Prompt);
         let (content, notice) = progress(issue);
         // Where a person is awaited a notice has said so already, in more words.
-        let awaits_a_person = content.kind != Kind::Thought && !issue.phase.is_over();
+        let awaits_a_person = content.kind != Kind::Thought
+            && (!issue.phase.is_over() || issue.phase == Phase::RolledBack);
         let is_said = last_word
             .is_some_and(|last| *last == content || awaits_a_person && last.kind == content.kind);
 
@@ -61,8 +62,12 @@ impl Linear {
     ) -> PortResult<()> {
         let session = self.working_session(sessions);
         let is_reply = matches!(notice, Notice::Reply(_));
+        let follows_merge = matches!(notice, Notice::RolledBack { .. } | Notice::NotDeployed(_));
         // What is still open when the work goes on is said then, as its progress.
-        if !is_reply && (issue.phase.is_over() || self.has_unread_stop(issue, session)) {
+        if !is_reply
+            && !follows_merge
+            && (issue.phase.is_over() || self.has_unread_stop(issue, session))
+        {
             return Ok(());
         }
         let standing = progress(issue).0.kind;

@@ -25,6 +25,10 @@ pub(super) fn status_ids(issue: &str) -> Vec<String> {
     ids_for(issue, "status").collect()
 }
 
+fn notice_ids(issue: &str, notice_id: &str) -> Vec<String> {
+    ids_for(issue, &format!("notice {notice_id}")).collect()
+}
+
 fn ids_for(issue: &str, purpose: &str) -> impl Iterator<Item = String> {
     (0..MAX_IDS).map(move |n| ids::derive(issue, &format!("{purpose} {n}")))
 }
@@ -70,9 +74,9 @@ impl Linear {
         notice_id: &str,
         body: &str,
     ) -> PortResult<()> {
-        for id in ids_for(issue, &format!("notice {notice_id}")) {
+        for id in notice_ids(issue, notice_id) {
             match self.api.write(&[create(issue, &id, body)]).await {
-                Err(Failure::Exists) if self.is_someone_elses(&id).await? => {}
+                Err(Failure::Exists) if self.is_own(&id).await? == Some(false) => {}
                 Err(Failure::Exists) => return Ok(()),
                 Err(failure) if failure.is_missing("Issue") => return Ok(()),
                 outcome => return Ok(outcome?),
@@ -83,11 +87,22 @@ impl Linear {
         ))
     }
 
-    async fn is_someone_elses(&self, comment: &str) -> PortResult<bool> {
+    pub(super) async fn has_commented(&self, issue: &str, notice_id: &str) -> PortResult<bool> {
+        for id in notice_ids(issue, notice_id) {
+            match self.is_own(&id).await? {
+                Some(false) => {}
+                found => return Ok(found.is_some()),
+            }
+        }
+        Ok(false)
+    }
+
+    /// `None` if there is no such comment.
+    async fn is_own(&self, comment: &str) -> PortResult<Option<bool>> {
         const QUERY: &str = "query Author($id: String!) { comment(id: $id) { user { isMe } } }";
         match self.api.call(QUERY, &json!({ "id": comment })).await {
-            Err(failure) if failure.is_missing("Comment") => Ok(false),
-            reply => Ok(reply?.data["comment"]["user"]["isMe"] != true),
+            Err(failure) if failure.is_missing("Comment") => Ok(None),
+            reply => Ok(Some(reply?.data["comment"]["user"]["isMe"] == true)),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::api::Change;
 use super::board::Board;
 use super::comments::{StatusComment, status_ids};
 use super::discussion::has_heard;
-use super::records::{Card, document, nodes};
+use super::records::{Card, State, document, nodes};
 use super::session::Session;
 use super::{Linear, hand_over};
 use crate::wording::{self, Column};
@@ -35,6 +35,14 @@ struct Shown {
 
 pub(super) fn pull_request_url(issue: &Issue) -> Option<&str> {
     issue.pull_request.as_ref()?.url.as_deref()
+}
+
+fn move_to(issue: &str, state: &State) -> Change {
+    Change {
+        mutation: "issueUpdate",
+        id: Some(issue.to_owned()),
+        input: json!({ "stateId": state.id }),
+    }
 }
 
 impl Linear {
@@ -64,15 +72,38 @@ impl Linear {
         notice: &Notice,
     ) -> PortResult<()> {
         let id = &issue.ticket.id;
-        if !self.api.is_app() && *notice != Notice::SpecReady {
+        let reopens = matches!(notice, Notice::RolledBack { .. });
+        if !self.api.is_app() && *notice != Notice::SpecReady && !reopens {
             return self.comment_once(id, notice_id, &wording::notice(issue, notice, None)).await;
         }
         let Some(shown) = self.look(issue).await? else { return Ok(()) };
         let body = wording::notice(issue, notice, self.statuses.ready_on(&shown.team));
+        if reopens {
+            self.reopen(id, &shown, notice_id, &body).await?;
+        }
         if self.api.is_app() {
             self.post_notice(issue, &shown.agent_sessions, notice_id, notice, body).await
         } else {
             self.comment_once(id, notice_id, &body).await
+        }
+    }
+
+    /// Before the notice is posted, so that the notice is the proof of both.
+    async fn reopen(&self, id: &str, shown: &Shown, notice_id: &str, body: &str) -> PortResult<()> {
+        let current = &shown.card.state;
+        let mut activities = shown.agent_sessions.iter().flat_map(|session| &session.activities);
+        if current.kind != "completed"
+            || activities.any(|activity| activity.content.body == body)
+            || !self.api.is_app() && self.has_commented(id, notice_id).await?
+        {
+            return Ok(());
+        }
+        match self.statuses.destination(&shown.team, current, Column::Refinement) {
+            Ok(state) => {
+                Ok(self.api.write(&Vec::from_iter(state.map(|it| move_to(id, it)))).await?)
+            }
+            // Showing the status reports a misnamed one, and this notice must not wait for that.
+            Err(_) => Ok(()),
         }
     }
 
@@ -109,8 +140,7 @@ impl Linear {
         let would_undo_ready = column == Column::Refinement
             && self.statuses.is_ready(&current.name)
             && (issue.cleared_to_build || self.has_unread_ready(issue).await?);
-        let (id, input) = (Some(issue.ticket.id.clone()), json!({ "stateId": state.id }));
-        Ok((!would_undo_ready).then_some(Change { mutation: "issueUpdate", id, input }))
+        Ok((!would_undo_ready).then(|| move_to(&issue.ticket.id, state)))
     }
 
     async fn has_unread_ready(&self, issue: &Issue) -> PortResult<bool> {

@@ -1,20 +1,43 @@
 //! What the gate has ruled, and what became of a rollout.
 
-use lightsout_core::Issue;
 use lightsout_core::gate::Ruling;
 use lightsout_core::landing::{Revert, Rollout};
+use lightsout_core::{CommitSha, Issue};
 
 use super::{MAX_ITEM_CHARS, MAX_REPLY_CHARS, paragraphs, safe};
 
 /// What forges take as the description of a commit status.
 const MAX_CHECK_CHARS: usize = 139;
 
+const MAX_SUBJECT_CHARS: usize = 100;
+
+/// Beside the gate's check on a commit over which it has no say.
+pub const NOT_THE_FACTORYS: &str = "The gate has no say over this commit";
+
+/// The subject of the commit that a merge makes. A title that could name an issue, and so close it,
+/// or tell CI to skip the commit, is left out.
+pub fn merge_title(issue: &Issue, pull_request: u64) -> String {
+    let title = safe::plain(&issue.brief.title, MAX_SUBJECT_CHARS);
+    let has_key =
+        title.split('-').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    if has_key || title.contains(['#', '!', '[']) || title.contains("//") {
+        format!("Merge {} (#{pull_request})", issue.key)
+    } else {
+        format!("{}: {title} (#{pull_request})", issue.key)
+    }
+}
+
+/// The gate's approval, and the body of that commit.
+pub fn gate_approval(head: &CommitSha) -> String {
+    format!("Approved by Lightsout's gate at {head}.")
+}
+
 /// The one line beside the gate's check. Without a ruling, the factory is still at work.
 pub fn gate_check(ruling: Option<&Ruling>) -> String {
     let text = ruling
         .map_or("The factory is still at work on this".to_owned(), |ruling| ruling.sentence(""));
-    // It is shown as plain text, so it needs cutting and no more.
-    text.chars().take(MAX_CHECK_CHARS).collect()
+    // It is shown as plain text, so it needs cutting and no more. GitHub takes no emoji there.
+    text.chars().filter(|c| c.len_utf8() < 4).take(MAX_CHECK_CHARS).collect()
 }
 
 /// Empty until there is a ruling. Those who must approve are asked through the forge, not mentioned.

@@ -10,7 +10,7 @@ mod status;
 use lightsout_core::output::Finding;
 use lightsout_core::{Escalation, Issue, Notice, Review};
 
-pub use self::gate::gate_check;
+pub use self::gate::{NOT_THE_FACTORYS, gate_approval, gate_check, merge_title};
 pub use self::pull_request::{pull_request_body, pull_request_title};
 pub use self::status::{Column, Progress, column, headline, plan, status};
 

@@ -1,0 +1,49 @@
+//! CODEOWNERS on Gitea, whose patterns are regular expressions, and its teams.
+
+use lightsout_orchestrator::ports::PortResult;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::hub::shapes::User;
+use crate::hub::{OwnerRule, Repo, Tolerate};
+
+/// Every rule that fits a file counts. One that begins with `!` fits what its pattern does not.
+pub(super) fn owners<'a>(rules: &'a [OwnerRule], paths: &[String]) -> Vec<&'a String> {
+    let fits = |rule: &&OwnerRule| {
+        let negated = rule.pattern.strip_prefix('!');
+        Regex::new(&format!("^{}$", negated.unwrap_or(&rule.pattern)))
+            .is_ok_and(|regex| paths.iter().any(|path| regex.is_match(path) == negated.is_none()))
+    };
+    rules.iter().filter(fits).flat_map(|rule| &rule.owners).collect()
+}
+
+pub(super) async fn is_in_team(repo: &Repo, name: &str, user: &User) -> PortResult<bool> {
+    #[derive(Serialize, Deserialize)]
+    struct Team {
+        id: u64,
+        name: String,
+    }
+
+    let teams: Vec<Team> = repo.get("teams").by(&repo.gate).read().await?;
+    let Some(team) = teams.iter().find(|team| team.name.eq_ignore_ascii_case(name)) else {
+        return Ok(false);
+    };
+    let path = format!("teams/{}/members/{}", team.id, user.login);
+    Ok(repo.gate.call(repo, reqwest::Method::GET, &path).send().await.tolerate(&[404])?.is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_expression_that_fits_counts() {
+        let rules = OwnerRule::parse_all(
+            ".*\\\\.go @go # why\r\n!docs/.* @code\ndocs/.* @acme/docs @ana\n*.md @broken\n",
+        );
+        let of = |path: &str| owners(&rules, &[path.to_owned()]);
+        assert_eq!(of("cmd/main.go"), ["@go", "@code"]);
+        assert_eq!(of("cargo"), ["@code"]);
+        assert_eq!(of("docs/a.md"), ["@acme/docs", "@ana"]);
+    }
+}

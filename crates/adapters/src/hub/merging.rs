@@ -1,0 +1,171 @@
+//! Merging exactly one head, as the gate.
+
+use std::time::{Duration, Instant};
+
+use lightsout_core::{CommitSha, Issue, PullRequest};
+use lightsout_orchestrator::ports::{GateCheck, Merge, PortError, PortResult};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::forge::number;
+use super::gate::CHECK;
+use super::pulls::{belongs, read_pull};
+use super::shapes::{Pull, Review};
+use super::{Account, Hub, Marker, Queue, Repo};
+use crate::wording;
+
+const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(1);
+/// How a system says that it has not caught up yet, in the same status as it says no. By then the
+/// head is known to have no conflict, and the gate's check to be green.
+const NOT_YET: [&str; 7] = [
+    "try again later",
+    "was modified",
+    "out of date",
+    "already in progress",
+    "not yet completed",
+    "is not mergeable",
+    CHECK,
+];
+
+/// The `merge_method` setting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MergeMethod {
+    Squash,
+    Merge,
+    Rebase,
+}
+
+/// A merge that is about to be made.
+pub(crate) struct Landing<'a> {
+    pub(crate) head: &'a CommitSha,
+    pub(crate) method: MergeMethod,
+    pub(crate) title: String,
+    pub(crate) message: String,
+}
+
+enum Way {
+    /// Nothing is left to do, for this reason.
+    Settled(Merge),
+    Direct(Pull),
+    ThroughQueue(Pull),
+}
+
+impl Hub {
+    pub(super) async fn merge_pull(
+        &self,
+        repo: &Repo,
+        issue: &Issue,
+        pull_request: &PullRequest,
+        head: &CommitSha,
+    ) -> PortResult<Merge> {
+        let gate =
+            repo.gatekeeper().await?.ok_or_else(|| PortError::Refused(self.no_gatekeeper()))?;
+        let number = number(pull_request)?;
+        if let Way::Settled(outcome) = self.way(repo, issue, number, head).await? {
+            return Ok(outcome);
+        }
+        let ruling = issue.ruling.as_ref().filter(|it| it.head == *head && it.passes());
+        if ruling.is_none() {
+            return Ok(Merge::Outdated);
+        }
+        self.set_check(repo, head, GateCheck::Factory { pull_request, ruling }).await?;
+        self.approve(repo, gate, number, head).await?;
+        let landing = Landing {
+            head,
+            method: self.merge_method(repo).await?,
+            title: wording::merge_title(issue, number),
+            message: wording::gate_approval(head),
+        };
+
+        let (started, mut refusal) = (Instant::now(), None);
+        loop {
+            // After a refusal too, since that may only mean that it is merged or has moved.
+            let way = self.way(repo, issue, number, head).await?;
+            let tried = match (way, refusal.take()) {
+                (Way::Settled(outcome), _) => return Ok(outcome),
+                (_, Some(error)) => return Err(error),
+                (Way::Direct(pull), None) => {
+                    self.dialect.merge(repo, &pull, &landing).await.map(|()| Merge::Done)
+                }
+                (Way::ThroughQueue(pull), None) => {
+                    self.dialect.enqueue(repo, &pull, head).await.map(|()| Merge::Enqueued)
+                }
+            };
+            let Err(PortError::Refused(why)) = tried else { return tried };
+            if !NOT_YET.iter().any(|words| why.to_lowercase().contains(words)) {
+                refusal = Some(PortError::Refused(why));
+            } else if started.elapsed() >= self.dialect.time_to_check_merge() {
+                refusal = Some(PortError::Unavailable(why));
+            } else {
+                sleep(PAUSE_BETWEEN_TRIES).await;
+            }
+        }
+    }
+
+    async fn way(
+        &self,
+        repo: &Repo,
+        issue: &Issue,
+        number: u64,
+        head: &CommitSha,
+    ) -> PortResult<Way> {
+        // A pull request's own idea of its head lags behind a push. The branch's does not.
+        let is_at_head = repo.tip(&issue.key.branch()).await?.as_ref() == Some(head);
+        let pull = read_pull(repo, number).await?;
+        if pull.merged {
+            return Ok(Way::Settled(Merge::Done));
+        }
+        if !is_at_head || !pull.is_open() || !belongs(&pull, issue) {
+            return Ok(Way::Settled(Merge::Outdated));
+        }
+        Ok(match self.dialect.queue(repo, number).await? {
+            Queue::Holding => Way::Settled(Merge::Enqueued),
+            Queue::Open | Queue::Conflicted | Queue::Failed { .. } => Way::ThroughQueue(pull),
+            // No API pins the base, so it is the last thing that is read.
+            Queue::Absent => match repo.tip(&issue.target.base).await? {
+                Some(tip) if self.dialect.contains(repo, head, &tip).await? => Way::Direct(pull),
+                _ => Way::Settled(Merge::Outdated),
+            },
+        })
+    }
+
+    async fn approve(
+        &self,
+        repo: &Repo,
+        gate: &Account,
+        pull: u64,
+        head: &CommitSha,
+    ) -> PortResult<()> {
+        let (path, login) = (format!("pulls/{pull}/reviews"), gate.login(repo).await?);
+        let reviews = repo.get(&path).all::<Review>().await?;
+        let stands =
+            |it: &Review| it.approves() && !it.is_dismissed() && it.commit_id == head.as_str();
+        if !reviews.iter().any(|review| review.user.is(login) && stands(review)) {
+            let body = Marker::of("approval").sign(&wording::gate_approval(head));
+            let review =
+                json!({ "commit_id": head, "event": self.dialect.approval_event(), "body": body });
+            repo.post(&path, review).by(gate).send().await?;
+        }
+        Ok(())
+    }
+
+    async fn merge_method(&self, repo: &Repo) -> PortResult<MergeMethod> {
+        #[derive(Serialize, Deserialize)]
+        struct Allowed {
+            allow_squash_merge: Option<bool>,
+            #[serde(alias = "allow_merge_commits")]
+            allow_merge_commit: Option<bool>,
+        }
+
+        if let Some(method) = self.merge_method {
+            return Ok(method);
+        }
+        Ok(match repo.get("").by(&repo.gate).read().await? {
+            Allowed { allow_squash_merge: None | Some(true), .. } => MergeMethod::Squash,
+            Allowed { allow_merge_commit: None | Some(true), .. } => MergeMethod::Merge,
+            _ => MergeMethod::Rebase,
+        })
+    }
+}

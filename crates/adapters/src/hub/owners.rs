@@ -1,0 +1,129 @@
+//! Who owns the files that a pull request changes, by the base's CODEOWNERS.
+
+use std::collections::BTreeSet;
+
+use lightsout_core::CommitSha;
+use lightsout_orchestrator::ports::{PortError, PortResult};
+use serde::{Deserialize, Serialize};
+
+use super::shapes::{Pull, User};
+use super::{Hub, Repo};
+
+/// GitHub's own limits.
+const MAX_FILE_BYTES: usize = 3 * 1024 * 1024;
+const MAX_CHANGED_FILES: usize = 3000;
+
+/// A line of CODEOWNERS.
+pub(crate) struct OwnerRule {
+    pub(crate) pattern: String,
+    pub(crate) owners: Vec<String>,
+}
+
+impl OwnerRule {
+    /// A backslash makes the next character plain, and `#` begins a comment.
+    pub(crate) fn parse_all(text: &str) -> Vec<Self> {
+        text.trim_start_matches('\u{feff}').lines().filter_map(Self::parse).collect()
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let (mut words, mut chars) = (vec![String::new()], line.chars());
+        while let Some(next) = chars.next().filter(|next| *next != '#') {
+            match next {
+                '\\' => words.last_mut()?.extend(chars.next()),
+                _ if next.is_whitespace() => words.push(String::new()),
+                _ => words.last_mut()?.push(next),
+            }
+        }
+        let mut words = words.into_iter().filter(|word| !word.is_empty());
+        Some(Self { pattern: words.next()?, owners: words.collect() })
+    }
+}
+
+impl Hub {
+    pub(super) async fn code_owners(
+        &self,
+        repo: &Repo,
+        pull: &Pull,
+        head: &CommitSha,
+        base: &CommitSha,
+    ) -> PortResult<Vec<String>> {
+        let key = format!("{} {base} {head}", pull.html_url);
+        if let Some(owners) = self.owners.get(&key) {
+            return Ok(owners);
+        }
+        let rules = self.owner_rules(repo, base).await?;
+        let paths =
+            if rules.is_empty() { Vec::new() } else { changed_paths(repo, pull, head).await? };
+        let owners = BTreeSet::from_iter(self.dialect.owners(&rules, &paths));
+        let owners: Vec<_> = owners.into_iter().cloned().collect();
+        self.owners.put(key, owners.clone(), 1 + owners.len());
+        Ok(owners)
+    }
+
+    async fn owner_rules(&self, repo: &Repo, base: &CommitSha) -> PortResult<Vec<OwnerRule>> {
+        for path in self.dialect.owner_files() {
+            let Some(entry) = repo.entry(path, base).await? else { continue };
+            if entry.size > MAX_FILE_BYTES {
+                return Err(PortError::Refused(format!(
+                    "{path} in {} is over {} MiB; shorten it",
+                    repo.full_name,
+                    MAX_FILE_BYTES >> 20
+                )));
+            }
+            return Ok(OwnerRule::parse_all(&String::from_utf8_lossy(&repo.file(&entry).await?)));
+        }
+        Ok(Vec::new())
+    }
+
+    /// A team whose members the gate may not see has none.
+    pub(super) async fn is_among(
+        &self,
+        repo: &Repo,
+        user: &User,
+        owners: &[String],
+    ) -> PortResult<bool> {
+        let organization = repo.owner_and_name().0;
+        for owner in owners.iter().map(|owner| owner.trim_start_matches('@')) {
+            let is_owner = match owner.split_once('/') {
+                None => user.is(owner),
+                Some((other, _)) if !other.eq_ignore_ascii_case(organization) => false,
+                Some((_, team)) => match self.dialect.is_in_team(repo, team, user).await {
+                    Err(PortError::Refused(cause)) => {
+                        tracing::warn!(team = owner, cause, "cannot see who is in it");
+                        false
+                    }
+                    answer => answer?,
+                },
+            };
+            if is_owner {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// With both names of a renamed file. None if the list is cut short.
+async fn changed_paths(repo: &Repo, pull: &Pull, head: &CommitSha) -> PortResult<Vec<String>> {
+    #[derive(Serialize, Deserialize)]
+    struct File {
+        filename: String,
+        previous_filename: Option<String>,
+    }
+
+    if pull.head.sha != head.as_str() {
+        return Err(PortError::Unavailable(format!("{} does not show {head} yet", pull.html_url)));
+    }
+    if pull.changed_files > MAX_CHANGED_FILES {
+        return Ok(Vec::new());
+    }
+    let files = repo.get(&format!("pulls/{}/files", pull.number)).all::<File>().await?;
+    if files.len() < pull.changed_files {
+        return Ok(Vec::new());
+    }
+    Ok(files
+        .into_iter()
+        .flat_map(|it| [Some(it.filename), it.previous_filename])
+        .flatten()
+        .collect())
+}
