@@ -39,7 +39,7 @@ mod tests {
     #[test]
     fn every_expression_that_fits_counts() {
         let rules = OwnerRule::parse_all(
-            ".*\\\\.go @go # why\r\n!docs/.* @code\ndocs/.* @acme/docs @ana\n*.md @broken\n",
+            ".*\\\\.go @go # why\r\n!docs/.* @code\ndocs/.* @acme/docs @ana\n(.* @broken\n",
         );
         let of = |path: &str| owners(&rules, &[path.to_owned()]);
         assert_eq!(of("cmd/main.go"), ["@go", "@code"]);

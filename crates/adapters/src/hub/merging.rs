@@ -71,7 +71,6 @@ impl Hub {
             return Ok(Merge::Outdated);
         }
         self.set_check(repo, head, GateCheck::Factory { pull_request, ruling }).await?;
-        self.approve(repo, gate, number, head).await?;
         let landing = Landing {
             head,
             method: self.merge_method(repo).await?,
@@ -81,6 +80,10 @@ impl Hub {
 
         let (started, mut refusal) = (Instant::now(), None);
         loop {
+            // Each time, since Gitea can dismiss an approval for a push that came just before it.
+            if refusal.is_none() {
+                self.approve(repo, gate, number, head).await?;
+            }
             // After a refusal too, since that may only mean that it is merged or has moved.
             let way = self.way(repo, issue, number, head).await?;
             let tried = match (way, refusal.take()) {

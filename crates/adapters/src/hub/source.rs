@@ -9,7 +9,7 @@ use lightsout_orchestrator::{Focus, Signal};
 use serde::Deserialize;
 
 use super::gate::CHECK;
-use super::shapes::{Commit, End, Heading, Label, User, is_factory_branch};
+use super::shapes::{End, Heading, Label, User, is_factory_branch};
 use super::{Hub, Marker, Repo};
 use crate::wire;
 
@@ -33,8 +33,13 @@ struct Payload {
     state: Option<String>,
     context: Option<String>,
     merge_group: Option<Run>,
-    deployment: Option<Commit>,
+    deployment: Option<Deployment>,
     deployment_status: Option<Progress>,
+}
+
+#[derive(Deserialize)]
+struct Deployment {
+    sha: CommitSha,
 }
 
 #[derive(Deserialize)]

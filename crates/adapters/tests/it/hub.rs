@@ -122,7 +122,7 @@ pub(crate) fn webhooks_tell_of_every_change(rig: &(impl ForgeRig + TrackerRig)) 
     let (issue, pull) = adapter.published(rig, "WEB-1");
     rig.send_webhooks_to(&letterbox.url);
     let on_pull = format!("pull {pull}");
-    let changes: [(&dyn Fn(), &str); 10] = [
+    let changes: [(&dyn Fn(), &str); 14] = [
         (&|| rig.hand_over(&id), &id),
         (&|| rig.comment_on_pull(&pull, Who::Member, None, "Hm"), &on_pull),
         (&|| rig.comment(&id, Who::Member, "More"), &id),
@@ -130,6 +130,13 @@ pub(crate) fn webhooks_tell_of_every_change(rig: &(impl ForgeRig + TrackerRig)) 
         (&|| rig.edit(&id, "In red."), &id),
         (&|| rig.report_ci(issue.head.as_ref().unwrap(), "test", Job::Passed), "commit"),
         (&|| drop(rig.commit("trunk", &[])), "branch trunk"),
+        (&|| rig.request_changes(&pull), &on_pull),
+        (
+            &|| drop((rig.commit("topic", &[("b.txt", "")]), rig.open_pull("topic"))),
+            "proposal topic",
+        ),
+        (&|| rig.approve(&pull), &on_pull),
+        (&|| drop(rig.commit("topic", &[("c.txt", "")])), "proposal topic"),
         (&|| rig.close(&blocker), &blocker),
         (&|| rig.withdraw(&id), &id),
         (&|| rig.merge(&pull), &on_pull),
@@ -157,6 +164,10 @@ pub(crate) fn unpublished(rig: &dyn ForgeRig, key: &str) -> Issue {
     )
 }
 
+pub(crate) fn pull_of(issue: &Issue) -> &str {
+    &issue.pull_request.as_ref().unwrap().id
+}
+
 pub(crate) fn secrets(names: &[&str]) -> Vec<(String, String)> {
     names.iter().map(|name| (name.to_string(), name.to_lowercase())).collect()
 }
@@ -167,7 +178,10 @@ fn describe(signals: &[Signal]) -> String {
         Signal::Repository { focus: Focus::PullRequest(id), .. } => format!("pull {id}"),
         Signal::Repository { focus: Focus::Branch(name), .. } => format!("branch {name}"),
         Signal::Repository { focus: Focus::Commit(_), .. } => "commit".to_owned(),
-        Signal::PullRequest(_) => panic!("an adapter knows no keys of other trackers"),
+        Signal::Repository { focus: Focus::Proposal { branch, .. }, .. } => {
+            format!("proposal {}", branch.as_deref().unwrap_or("elsewhere"))
+        }
+        other => panic!("only the orchestrator can know of {other:?}"),
     };
     signals.iter().map(describe).collect::<Vec<_>>().join(", ")
 }

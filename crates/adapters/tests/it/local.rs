@@ -3,13 +3,44 @@
 use std::process::Command;
 
 use lightsout_adapters::local::LocalForge;
-use lightsout_testkit::conformance;
+use lightsout_orchestrator::ports::Merge;
+use lightsout_testkit::conformance::{self, Gate};
+use tempfile::TempDir;
+
+fn git(repo: &str, args: &[&str]) {
+    assert!(Command::new("git").current_dir(repo).args(args).status().unwrap().success());
+}
+
+fn repository(options: &[&str]) -> (TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let repo = folder.path().display().to_string();
+    git(&repo, &[&["init", "--quiet"], options].concat());
+    (folder, repo)
+}
 
 #[test]
 fn it_serves_a_repository() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut init = Command::new("git");
-    init.args(["init", "--quiet", "--bare", "--initial-branch=trunk"]).arg(folder.path());
-    assert!(init.status().unwrap().success());
-    conformance::repository(&LocalForge, folder.path().to_str().unwrap());
+    let (_folder, repo) = repository(&["--bare", "--initial-branch=trunk"]);
+    conformance::repository(&LocalForge, &repo);
+}
+
+#[test]
+fn it_merges() {
+    let (_folder, repo) = repository(&["--initial-branch=mine"]);
+    Gate::new(&LocalForge, &repo).push("trunk", &[]);
+    conformance::merging(&LocalForge, &repo);
+}
+
+#[test]
+fn a_base_that_is_checked_out_is_never_moved() {
+    let (_folder, repo) = repository(&["--initial-branch=mine"]);
+    let gate = Gate::new(&LocalForge, &repo);
+    let base = gate.push("trunk", &[]);
+    let issue = gate.propose("WEB-1", &[("a.txt", "")]);
+    git(&repo, &["switch", "--quiet", "trunk"]);
+    assert!(gate.facts(&issue).obstacle.unwrap().contains("checked out"));
+    assert_eq!((gate.merge(&issue), gate.tip("trunk")), (Ok(Merge::Outdated), Some(base)));
+
+    git(&repo, &["switch", "--quiet", "--create", "mine"]);
+    assert_eq!(gate.merge(&issue), Ok(Merge::Done));
 }

@@ -2,10 +2,12 @@
 
 mod deployer;
 mod forge;
+mod gate;
 mod store;
 mod tracker;
 
 pub use self::deployer::{Fate, RollingOut, deployer};
 pub use self::forge::{built_issue, forge, repository, review_of};
+pub use self::gate::{Gate, gate, merging};
 pub use self::store::{blobs, store};
 pub use self::tracker::tracker;

@@ -117,6 +117,25 @@ impl Suite<'_> {
         issue.phase = Phase::Merged;
         self.runtime.block_on(self.tracker.show_status(&issue)).unwrap();
         assert!(self.rig.is_done(&id));
+        self.a_rollback_reopens_it_once(issue);
+    }
+
+    fn a_rollback_reopens_it_once(&self, merged: Issue) {
+        let issue = Issue { phase: Phase::RolledBack, ..merged };
+        let id = &issue.ticket.id;
+        let notice = Notice::RolledBack { evidence: "error rate: 40%".to_owned(), failure: None };
+        let tell = || {
+            self.runtime.block_on(self.tracker.announce(&issue, "two", &notice)).unwrap();
+            self.runtime.block_on(self.tracker.show_status(&issue)).unwrap();
+        };
+        tell();
+        // Or else nobody could tell the factory to try again.
+        assert!(!self.rig.is_done(id) && self.read(id).hand_over.is_some());
+
+        self.rig.close(id);
+        tell();
+        assert_eq!(self.read(id).hand_over, None);
+        assert_eq!(self.rig.said(id).iter().filter(|it| it.contains("error rate: 40%")).count(), 1);
     }
 
     fn a_blocker_counts_until_it_is_closed(&self) {

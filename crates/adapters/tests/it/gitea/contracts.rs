@@ -21,6 +21,8 @@ fn a_conversation_with_the_real_server_fits() {
     let adapter = Adapter::to(&gitea, "");
     conformance::tracker(&*adapter.hub, &gitea);
     conformance::forge(&*adapter.hub, &gitea);
+    conformance::gate(&*adapter.hub, &gitea);
+    super::gate::code_owners(&gitea, &adapter);
 
     let calls = gitea.traffic.take();
     let verdicts: Vec<_> = calls.iter().filter_map(|call| swagger.check(call).err()).collect();

@@ -1,6 +1,7 @@
 //! The Gitea adapter. The ignored tests start the real server.
 
 mod contracts;
+mod gate;
 mod issues;
 mod pulls;
 

@@ -12,11 +12,19 @@ use lightsout_testkit::traffic::Exchange;
 use lightsout_testkit::{conformance, contracts};
 use serde_json::{Value, json};
 
-use super::{ci, issues, signals, start};
+use super::{ci, gate, issues, queue, signals, start};
 use crate::hub::Adapter;
 
 fn rest() -> OpenApi {
     OpenApi::load(&contracts::path("github/rest.openapi.json"))
+}
+
+/// The schema has no way to say that a reference's name holds slashes.
+fn with_ref_as_one_segment(mut call: Exchange) -> Exchange {
+    if let Some((route, name)) = call.uri.to_string().split_once("refs/heads/") {
+        call.uri = format!("{route}refs/heads%2F{}", name.replace('/', "%2F")).parse().unwrap();
+    }
+    call
 }
 
 #[test]
@@ -47,11 +55,21 @@ fn every_request_reply_and_webhook_fits() {
         github.delete(&id);
         assert_eq!(adapter.try_ticket(&id), Ok(None));
 
-        let calls = github.traffic.take().into_iter().map(|call| match call.uri.path() {
-            "/graphql" => graphql.check_exchange(&call.request, &call.reply),
-            _ => rest.check(&call),
-        });
-        let deliveries = github.take_webhooks().into_iter().map(|(event, payload)| {
+        let (gated, adapter) = start(sign_in);
+        conformance::gate(&*adapter.hub, &gated);
+        gate::code_owners(&gated, &adapter);
+        gate::deployments(&gated, &adapter);
+        queue::ways_out(&gated, &adapter);
+        gated.approve("1");
+        gated.dismiss_last_review("1");
+
+        let both = [&github, &gated];
+        let calls =
+            both.iter().flat_map(|it| it.traffic.take()).map(|call| match call.uri.path() {
+                "/graphql" => graphql.check_exchange(&call.request, &call.reply),
+                _ => rest.check(&with_ref_as_one_segment(call)),
+            });
+        let deliveries = both.iter().flat_map(|it| it.take_webhooks()).map(|(event, payload)| {
             let action =
                 payload["action"].as_str().map(|action| format!("-{action}")).unwrap_or_default();
             webhooks.check_webhook(&format!("{event}{action}").replace('_', "-"), &payload)
@@ -132,7 +150,10 @@ fn every_example_webhook_is_understood() {
     for folder in events.filter(|path| path.is_dir()) {
         let event = folder.file_name().unwrap().to_str().unwrap();
         for file in fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()) {
-            let body = fs::read_to_string(&file).unwrap();
+            let mut body = fs::read_to_string(&file).unwrap();
+            if event == "merge_group" {
+                body = body.replace("octo-org/octo-repo", "Codertocat/Hello-World");
+            }
             let as_ours = body.replace(": \"changes\"", ": \"factory/WEB-1\"");
             let signals = [(&bystander, body), (&owner, as_ours)]
                 .map(|(adapter, body)| signals::deliver(adapter, event, body.as_bytes()).unwrap());

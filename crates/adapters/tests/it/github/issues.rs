@@ -100,7 +100,7 @@ fn what_is_deleted_moved_unlisted_or_a_pull_request_is_no_ticket() {
     let forge_only = Adapter::to(&github, "issues = false");
     assert_eq!(
         (forge_only.try_ticket(&kept), &*forge_only.poll(&mut None)),
-        (Ok(None), "pull 4, branch trunk")
+        (Ok(None), "proposal factory/WEB-1, pull 4, branch trunk")
     );
 }
 

@@ -3,8 +3,10 @@
 mod ci;
 mod contracts;
 mod failures;
+mod gate;
 mod issues;
 mod pulls;
+mod queue;
 mod settings;
 mod signals;
 

@@ -20,7 +20,7 @@ pub(super) fn deliver(adapter: &Adapter, event: &str, body: &[u8]) -> Result<Str
 }
 
 /// A line for each webhook since the last call, with what it signalled.
-fn heard(github: &FakeGitHub, adapter: &Adapter) -> String {
+pub(super) fn heard(github: &FakeGitHub, adapter: &Adapter) -> String {
     let line = |(event, payload): (&str, Value)| {
         let signals = deliver(adapter, event, payload.to_string().as_bytes()).unwrap();
         format!("{event} {} -> {signals}", payload["action"].as_str().unwrap_or("-"))
@@ -73,7 +73,7 @@ fn only_what_could_concern_the_factory_is_signalled() {
     issues unlabeled -> acme/web#1
     issues closed -> acme/web#1
     push - -> branch factory/WEB-1
-    pull_request opened -> pull 2
+    pull_request opened -> pull 2, proposal factory/WEB-1
     issue_comment created -> pull 2
     pull_request_review submitted -> pull 2
     pull_request_review_comment created -> pull 2
@@ -81,7 +81,7 @@ fn only_what_could_concern_the_factory_is_signalled() {
     check_run completed -> commit
     push - -> branch topic
     check_run completed ->
-    pull_request opened ->
+    pull_request opened -> proposal elsewhere
     ");
 }
 
@@ -111,7 +111,10 @@ fn idle_polling_signals_nothing_and_costs_nothing() {
     let (github, adapter) = start(SignIn::Tokens);
     let (id, mut cursor) = (handed_over(&github).0, None);
     adapter.published(&github, "WEB-1");
-    assert_eq!(adapter.poll(&mut cursor), format!("{id}, pull 2, branch trunk"));
+    assert_eq!(
+        adapter.poll(&mut cursor),
+        format!("{id}, proposal factory/WEB-1, pull 2, branch trunk")
+    );
     for _ in 0..2 {
         github.set(|it| it.clock_ahead += Duration::from_secs(30));
         adapter.poll(&mut cursor);
@@ -119,7 +122,7 @@ fn idle_polling_signals_nothing_and_costs_nothing() {
 
     github.traffic.take();
     assert_eq!(adapter.poll(&mut cursor), "");
-    assert_eq!(github.traffic.take().iter().map(|call| call.status).collect::<Vec<_>>(), [304; 4]);
+    assert_eq!(github.traffic.take().iter().map(|call| call.status).collect::<Vec<_>>(), [304; 5]);
     github.comment(&id, Who::Member, "More");
     assert_eq!(adapter.poll(&mut cursor), id);
 }

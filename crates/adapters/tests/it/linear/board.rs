@@ -132,3 +132,20 @@ fn people_are_pointed_to_the_ready_status_only_if_the_team_has_it() {
     let pointed: Vec<_> = scene.said(&id).iter().map(|said| said.contains(READY)).collect();
     assert_eq!(pointed, [true, false]);
 }
+
+#[test]
+fn a_rollback_takes_a_completed_issue_back_to_refinement_and_leaves_a_cancelled_one() {
+    let notice = || Notice::RolledBack { evidence: "error rate: 40%".to_owned(), failure: None };
+    for mode in [Mode::Key, Mode::App] {
+        let scene = Scene::new(mode);
+        let statuses = ["Done", "Canceled"].map(|status| {
+            let (id, mut issue) = scene.taken_in();
+            scene.move_to(&id, Actor::Member, status);
+            issue.phase = Phase::RolledBack;
+            scene.announce(&issue, "1", notice()).unwrap();
+            scene.show(&issue, Phase::RolledBack);
+            scene.status(&id)
+        });
+        assert_eq!(statuses, ["Refinement", "Canceled"]);
+    }
+}
