@@ -26,11 +26,13 @@ fn a_conversation_with_the_real_server_fits() {
 
     let calls = gitea.traffic.take();
     let verdicts: Vec<_> = calls.iter().filter_map(|call| swagger.check(call).err()).collect();
-    // In two places, the file is wrong about what the server itself answers.
+    // In a few places, the file is wrong about what the server itself answers.
     let is_known = |fault: &str| {
         let is_a_folder =
             fault.contains("/contents/") && fault.ends_with(r#"not of types "null", "object""#);
-        is_a_folder || fault.ends_with(r#"/merge_commit_sha": value is not of type "string""#)
+        let is_null =
+            |field| fault.ends_with(&format!(r#"/{field}": value is not of type "string""#));
+        is_a_folder || ["merge_commit_sha", "submodule_git_url", "target"].iter().any(is_null)
     };
     let faults: BTreeSet<_> = verdicts
         .iter()
