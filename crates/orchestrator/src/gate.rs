@@ -11,6 +11,14 @@ use crate::Orchestrator;
 use crate::ports::{GateCheck, Merge, PortError, PortResult};
 use crate::tables::WATCHED;
 
+/// Who is reading a pull request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reader {
+    /// The command that merges it, at a moment when it has merged nothing.
+    Merger,
+    Onlooker,
+}
+
 impl Orchestrator {
     /// The entry for that very base if there is one, or else the one that names no base.
     fn route_of(&self, target: &Target) -> Option<&Route> {
@@ -35,6 +43,7 @@ impl Orchestrator {
         issue: &Issue,
         pull_request: &PullRequest,
         ci: Option<CiResult>,
+        reader: Reader,
     ) -> PortResult<bool> {
         let (Some(head), Target { repo, base, .. }) = (&issue.head, &issue.target) else {
             return Ok(false);
@@ -49,10 +58,15 @@ impl Orchestrator {
             // A revert that nobody has told the factory of may have ended this class's autonomy.
             self.look_for_reverts(repo, base).await?;
         }
+        let mut forge = self.forge(repo)?.merge_facts(issue, pull_request, head).await?;
+        if reader == Reader::Onlooker && matches!(issue.phase, Phase::Merging { .. }) {
+            // This very merge may have moved the base, before the pull request shows as merged.
+            forge.behind = None;
+        }
         let facts = GateFacts {
             head: head.clone(),
             class,
-            forge: self.forge(repo)?.merge_facts(issue, pull_request, head).await?,
+            forge,
             ci,
             approvers: route.map(|route| route.approvers.clone()).unwrap_or_default(),
             shadow: shadow().await?,
@@ -75,7 +89,7 @@ impl Orchestrator {
         {
             self.sync_ticket(&issue.ticket).await?;
         }
-        let ruled_on = self.sync_and_rule(key).await?;
+        let ruled_on = self.sync_and_rule(key, Reader::Merger).await?;
         let Some(issue) = self.issue(key).await? else { return Ok(()) };
         let (Phase::Merging { head, enqueued: false, .. }, Some(pull_request)) =
             (&issue.phase, &issue.pull_request)
@@ -96,7 +110,7 @@ impl Orchestrator {
             // Only the forge's own word that it is merged counts.
             Ok(Merge::Done) => self.confirm_merge(key).await,
             Ok(Merge::Outdated) => {
-                self.sync_pull_request(key).await?;
+                self.sync_and_rule(key, Reader::Merger).await?;
                 Err(PortError::Unavailable(
                     "the head or the base moved just before the merge".to_owned(),
                 ))

@@ -6,6 +6,7 @@ use lightsout_core::{
     Event, HandOver, Ignored, Issue, IssueKey, Phase, Place, Remark, Target, TicketRef, Timestamp,
 };
 
+use crate::gate::Reader;
 use crate::ports::{
     Ci, Comment, Destination, Handing, PortError, PortResult, PullRequestState, Standing, Ticket,
 };
@@ -205,11 +206,11 @@ impl Orchestrator {
     }
 
     pub(crate) async fn sync_pull_request(&self, key: &IssueKey) -> PortResult<()> {
-        self.sync_and_rule(key).await.map(drop)
+        self.sync_and_rule(key, Reader::Onlooker).await.map(drop)
     }
 
     /// True if it went all the way to a ruling of the gate's, on facts that were read just now.
-    pub(crate) async fn sync_and_rule(&self, key: &IssueKey) -> PortResult<bool> {
+    pub(crate) async fn sync_and_rule(&self, key: &IssueKey, reader: Reader) -> PortResult<bool> {
         let Some(issue) = self.issue(key).await?.filter(|issue| issue.landing.is_none()) else {
             return Ok(false);
         };
@@ -265,7 +266,7 @@ impl Orchestrator {
             }
         }
         match at_this_head().await?.filter(|issue| issue.phase.faces_the_gate()) {
-            Some(issue) => self.consult_gate(&issue, pull_request, ci).await,
+            Some(issue) => self.consult_gate(&issue, pull_request, ci, reader).await,
             None => Ok(false),
         }
     }

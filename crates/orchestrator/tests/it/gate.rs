@@ -177,6 +177,19 @@ fn a_push_between_approval_and_merge_stops_it() {
 }
 
 #[test]
+fn a_merge_that_shows_on_the_base_first_is_still_the_gates() {
+    let factory = trusted();
+    factory.suffer("merges", [Fault::Fails(PortError::Throttled(minutes(1)))]);
+    approved(&factory, "WEB-3");
+    factory.outside.facts().commit_to_base("Merge WEB-3");
+    factory.change_pull("WEB-3", |_| {});
+    assert_eq!(factory.phase("WEB-3"), "merging");
+
+    factory.person_merges("WEB-3");
+    assert!(factory.issue("WEB-3").landing.unwrap().by_gate);
+}
+
+#[test]
 fn changes_merge_one_at_a_time_each_green_on_top_of_the_last() {
     let factory = trusted().with_ci();
     let heads =
