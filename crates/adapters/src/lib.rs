@@ -1,5 +1,6 @@
 //! One folder per outside system, each implementing ports of the orchestrator.
 
+pub mod deploy;
 pub mod gitea;
 pub mod github;
 mod hub;
@@ -12,4 +13,6 @@ mod surroundings;
 mod wire;
 pub mod wording;
 
+#[cfg(fuzzing)]
+pub use hub::fuzzing;
 pub use surroundings::{ListedRepo, Surroundings};

@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::output::ReviewOutput;
-use crate::protocol::{Brief, Build, Duty, Feedback, Spec};
+use crate::gate::Ruling;
+use crate::landing::{Landing, Offer, Revert, Rollout};
+use crate::output::{ReviewOutput, Risk};
+use crate::protocol::{Brief, Build, Duty, Feedback, Outcome, Spec};
+use crate::risk::{Assessment, RiskRule};
 use crate::role::Step;
 use crate::{
-    AttemptId, CommitSha, Hold, IssueKey, Name, Order, Phase, Remark, Request, Spend, Task, TaskId,
-    Timestamp,
+    AttemptId, CommitSha, GrantedPush, Hold, IssueKey, Name, Order, Phase, Remark, Request, Spend,
+    Task, TaskId, Timestamp,
 };
 
 /// Where an issue came from: a tracker's name, and that tracker's own id for it.
@@ -17,6 +20,19 @@ use crate::{
 pub struct TicketRef {
     pub tracker: String,
     pub id: String,
+}
+
+impl TicketRef {
+    const NO_TRACKER: &str = "none";
+
+    /// For an issue that the factory raised itself.
+    pub fn none(key: &IssueKey) -> Self {
+        Self { tracker: Self::NO_TRACKER.to_owned(), id: key.to_string() }
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.tracker == Self::NO_TRACKER
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +67,9 @@ pub struct PullRequest {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
     pub head: CommitSha,
+    pub model: Option<String>,
     pub output: ReviewOutput,
+
     /// False once the code or the instructions have moved on.
     pub current: bool,
 }
@@ -82,6 +100,8 @@ pub struct Issue {
     pub phase: Phase,
     /// Its place in the queue for slots, so that older issues finish before newer ones start.
     pub handed_over_at: Timestamp,
+    /// When it was last stopped, merged or closed.
+    pub ended_at: Option<Timestamp>,
     pub brief: Brief,
     /// Goes up whenever the brief changes in a way that calls for more work.
     pub revision: u32,
@@ -101,6 +121,8 @@ pub struct Issue {
 
     /// The tip of the issue's branch.
     pub head: Option<CommitSha>,
+    /// The latest few, oldest first.
+    pub granted: Vec<GrantedPush>,
     /// A person has pushed to the branch.
     pub has_peoples_commits: bool,
     /// The next push replaces the branch with work from the base.
@@ -121,6 +143,21 @@ pub struct Issue {
     pub reviewers: Vec<Name>,
     /// The latest review by each.
     pub reviews: BTreeMap<Name, Review>,
+
+    /// The repository's own, as the base branch last had them.
+    pub risk_rules: Vec<RiskRule>,
+    /// Of the latest build.
+    pub risk: Option<Assessment>,
+    pub ruling: Option<Ruling>,
+    pub offer: Option<Offer>,
+    /// No other issue of its repository may be merged by the gate meanwhile.
+    pub has_merge_turn: bool,
+    /// Why the forge would not merge this head.
+    pub merge_refused: Option<String>,
+    /// Who last wrote something that triage could only answer. It may have been "not yet".
+    pub questioned_by: Option<String>,
+    pub landing: Option<Landing>,
+    pub reverts: Option<Revert>,
 }
 
 impl Issue {
@@ -135,6 +172,7 @@ impl Issue {
             repo_choices: Vec::new(),
             phase: Phase::New,
             handed_over_at: Timestamp::default(),
+            ended_at: None,
             brief: Brief::default(),
             revision: 1,
             open_blockers: BTreeSet::new(),
@@ -146,6 +184,7 @@ impl Issue {
             requests: Vec::new(),
             bots_heard: BTreeSet::new(),
             head: None,
+            granted: Vec::new(),
             has_peoples_commits: false,
             afresh: false,
             pull_request: None,
@@ -158,7 +197,35 @@ impl Issue {
             rerun: None,
             reviewers: vec![Step::Review.role()],
             reviews: BTreeMap::new(),
+            risk_rules: Vec::new(),
+            risk: None,
+            ruling: None,
+            offer: None,
+            has_merge_turn: false,
+            merge_refused: None,
+            questioned_by: None,
+            landing: None,
+            reverts: None,
         }
+    }
+
+    /// A head whose diff has not been read is of the highest class.
+    pub fn class(&self) -> Risk {
+        self.risk_of_head().map_or(Risk::HIGHEST, |risk| risk.class)
+    }
+
+    /// The files that set the class, where some did.
+    pub fn decisive_paths(&self) -> &[String] {
+        self.risk_of_head().map_or(&[], |risk| &risk.paths)
+    }
+
+    fn risk_of_head(&self) -> Option<&Assessment> {
+        let is_read = self.build.as_ref().map(|build| &build.head) == self.head.as_ref();
+        self.risk.as_ref().filter(|_| is_read)
+    }
+
+    pub fn rollout(&self) -> Option<&Rollout> {
+        self.landing.as_ref()?.rollout.as_ref()
     }
 
     /// What ended attempts have spent.
@@ -188,8 +255,13 @@ impl Issue {
     pub fn deadline(&self) -> Option<Timestamp> {
         let running =
             self.tasks.iter().filter(|task| task.is_running()).filter_map(Task::allowance);
-        let ci =
-            if let Phase::AwaitingCi { deadline, .. } = self.phase { Some(deadline) } else { None };
+        let ci = if let Phase::AwaitingCi { deadline, .. } | Phase::Merging { deadline, .. } =
+            self.phase
+        {
+            Some(deadline)
+        } else {
+            None
+        };
         running.map(|allowance| allowance.deadline).chain(ci).min()
     }
 
@@ -213,6 +285,19 @@ impl Issue {
             Step::Triage => Some(Order::new(Step::Triage)),
             Step::Spec | Step::Implement | Step::Review => self.phase.order().cloned(),
         }
+    }
+
+    /// The result of `task`'s very work, if an earlier worker pushed it and died before saying so.
+    pub fn unreported_result(&self, task: &Task) -> Option<&Outcome> {
+        let is_this_work = |push: &&GrantedPush| {
+            (Some(&push.head), push.step, push.revision)
+                == (self.head.as_ref(), task.step, task.revision)
+        };
+        self.granted.iter().find(is_this_work)?.outcome.as_ref()
+    }
+
+    pub(crate) fn was_granted(&self, head: &CommitSha) -> bool {
+        self.granted.iter().any(|push| push.head == *head)
     }
 
     /// What a person is being asked.

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -19,6 +19,7 @@ pub(crate) const SERVE: &str = "_serve";
 const STATE: &str = "state";
 const CACHE: &str = "cache";
 const WORKERS: &str = "workers";
+const ROLLOUTS: &str = "rollouts";
 const SOCKETS: &str = "sockets";
 
 pub(crate) struct Home {
@@ -28,7 +29,19 @@ pub(crate) struct Home {
 /// The sole right to act under one name, and the socket on which that name's workers call.
 pub(crate) struct Seat {
     pub(crate) listener: UnixListener,
-    pub(crate) lock: File,
+    pub(crate) lock: SeatLock,
+}
+
+/// Dropping it gives the seat up, and leaves no file behind.
+pub(crate) struct SeatLock {
+    files: [PathBuf; 2],
+    _held: File,
+}
+
+impl Drop for SeatLock {
+    fn drop(&mut self) {
+        self.files.iter().for_each(|file| drop(fs::remove_file(file)));
+    }
 }
 
 /// A socket, under a path that is short enough however deep the home folder is.
@@ -59,7 +72,7 @@ impl Home {
                 root.display()
             )
         };
-        for folder in [STATE, CACHE, WORKERS, SOCKETS] {
+        for folder in [STATE, CACHE, WORKERS, ROLLOUTS, SOCKETS] {
             DirBuilder::new()
                 .recursive(true)
                 .mode(0o700)
@@ -83,6 +96,10 @@ impl Home {
 
     pub(crate) fn cache(&self) -> PathBuf {
         self.root.join(CACHE)
+    }
+
+    pub(crate) fn rollouts(&self) -> PathBuf {
+        self.root.join(ROLLOUTS)
     }
 
     pub(crate) fn workers(&self) -> PathBuf {
@@ -123,11 +140,19 @@ impl Home {
     /// `None` if another process has that seat.
     pub(crate) fn take_seat(&self, name: &str) -> Result<Option<Seat>> {
         let folder = self.root.join(SOCKETS);
-        let lock = File::create(folder.join(format!("{name}.lock")))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            locked => locked?,
-        }
+        let path = folder.join(format!("{name}.lock"));
+        let held = loop {
+            let file = File::create(&path)?;
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                locked => locked?,
+            }
+            // Its last holder may have removed it between the opening and the locking.
+            if file.metadata()?.nlink() > 0 {
+                break file;
+            }
+        };
+        let lock = SeatLock { files: [folder.join(socket_name(name)), path], _held: held };
         let socket = self.socket(name)?;
         if let Err(error) = fs::remove_file(&socket.path)
             && error.kind() != ErrorKind::NotFound

@@ -1,17 +1,24 @@
 //! Applies events to one issue. State, history, slots, indexes and commands commit together.
 
+use lightsout_core::autonomy::EntryKind;
 use lightsout_core::{Context, Event, Floor, Ignored, Instruction, Issue, IssueKey, decide};
 
-use crate::Orchestrator;
 use crate::ports::{Expect, PortResult, Write};
+use crate::retention::litter;
 use crate::table::{Row, transact};
 use crate::tables::{
     ATTEMPTS, BRIEFINGS, FLOOR, HISTORY, HistoryEntry, ISSUES, StoredIssue, THE_FLOOR, history_key,
     reindex,
 };
+use crate::{Focus, Orchestrator, Signal};
 
 /// The issue after an event, or the reason why the event changed nothing.
 pub(crate) type Applied = Result<Issue, Ignored>;
+
+fn logged(issue: &IssueKey, ignored: Ignored) -> Ignored {
+    tracing::debug!(%issue, ?ignored);
+    ignored
+}
 
 impl Orchestrator {
     pub async fn instruct(
@@ -59,12 +66,12 @@ impl Orchestrator {
                     value: StoredIssue { issue: issue.clone(), events: 0 },
                     expect: Expect::Absent,
                 },
-                (None, None) => return Ok((Vec::new(), Err(Ignored::NotHandedOver))),
+                (None, None) => return Ok((Vec::new(), Err(logged(key, Ignored::NotHandedOver)))),
             };
             let floor = FLOOR.get_or_default(self.store(), THE_FLOOR).await?;
             match events_for(&stored.value.issue, &floor.value) {
                 Ok(events) => self.plan(stored, floor, events).await,
-                Err(ignored) => Ok((Vec::new(), Err(ignored))),
+                Err(ignored) => Ok((Vec::new(), Err(logged(key, ignored)))),
             }
         })
         .await?;
@@ -84,23 +91,35 @@ impl Orchestrator {
         let (mut issue, mut count) = (before.clone(), stored.value.events);
         let (mut writes, mut commands, mut last_ignored) =
             (Vec::new(), Vec::new(), Ignored::NoChange);
+        let mut entries = Vec::new();
         for event in events {
             // All that is stored, shown or sent to a model comes from events, so this is the one
             // place where secrets have to be caught.
             let event = self.redacted(&event);
             match decide(&issue, event.clone(), Context { now, limits: self.limits() }) {
                 Ok(decision) => {
+                    let ruling = decision
+                        .issue
+                        .ruling
+                        .clone()
+                        .filter(|new| Some(new) != issue.ruling.as_ref());
                     (issue, count) = (decision.issue, count + 1);
                     commands.extend(decision.commands);
-                    let entry =
-                        HistoryEntry { at: now, event, phase: issue.phase.name().to_owned() };
+                    entries.extend(decision.entries);
+                    let entry = HistoryEntry {
+                        number: count,
+                        at: now,
+                        event,
+                        phase: issue.phase.name().to_owned(),
+                        ruling,
+                    };
                     writes.push(HISTORY.put(
                         &history_key(&issue.key, count),
                         &entry,
                         Expect::Anything,
                     ));
                 }
-                Err(ignored) => last_ignored = ignored,
+                Err(ignored) => last_ignored = logged(&issue.key, ignored),
             }
         }
         if writes.is_empty() {
@@ -109,10 +128,21 @@ impl Orchestrator {
         tracing::info!(issue = %issue.key, phase = issue.phase.name(), revision = issue.revision);
 
         writes.extend(reindex(before, &issue));
+        writes.extend(litter(before, &issue, now));
         writes.extend(self.enqueue(&issue.key, count, commands).await?);
+
+        // An incident, or a turn that has ended, can change the gate's mind about other issues.
+        let mut stirs_the_gate = entries.iter().any(|entry| entry.kind == EntryKind::Incident);
+        writes.extend(self.enter(&issue.target.repo, entries).await?);
 
         let mut next_floor = floor.value.clone();
         next_floor.track(before, &issue, now);
+        stirs_the_gate |= next_floor.turns != floor.value.turns;
+        if stirs_the_gate {
+            writes.push(
+                Signal::Repository { repo: issue.target.repo.clone(), focus: Focus::Gate }.write(),
+            );
+        }
         if next_floor != floor.value {
             writes.push(FLOOR.put(THE_FLOOR, &next_floor, floor.expect));
         }

@@ -1,4 +1,6 @@
 //! Calls the steps, for a process that stays up. No step depends on being called from here.
+//!
+//! Every `select!` is biased, so that nothing but the ports decides the order of a run.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -29,11 +31,14 @@ impl Orchestrator {
         error
     }
 
-    /// Does all the inbox and outbox work that is due, but starts no worker.
+    /// Does all the inbox and outbox work that is due, but nothing that must then be seen
+    /// through: no worker, and no step of a rollout.
     pub async fn settle(&self, scope: &Scope) -> PortResult<()> {
         loop {
             let mut more = false;
-            for lane in Lane::ALL.into_iter().filter(|lane| *lane != Lane::Start) {
+            for lane in
+                Lane::ALL.into_iter().filter(|lane| !matches!(lane, Lane::Start | Lane::Deploy))
+            {
                 more |= self.work_lane(lane, scope).await?.is_some_and(|due| due <= self.now());
             }
             if !more {
@@ -46,21 +51,22 @@ impl Orchestrator {
     async fn keep_working(&self, lane: Lane, scope: &Scope) -> PortResult<Infallible> {
         let mut changes = self.changes();
         let (mut subjects, mut runs) = (BTreeSet::new(), FuturesUnordered::new());
+        let mut last = String::new();
         loop {
             changes.mark_unchanged();
-            let (due, next_due) = self.due_queues(lane, scope, &subjects).await?;
+            let (due, next_due) = self.due_queues(lane, scope, &subjects, &last).await?;
             for queue in due {
                 let subject = queue.key.clone();
                 subjects.insert(subject.clone());
+                last.clone_from(&subject);
                 runs.push(async move { self.run_front(lane, queue).await.map(|()| subject) });
             }
             tokio::select! {
-                           Some(finished) = runs.next() => {
-            subjects.remove(&finished?);
+                biased;
+                Some(finished) = runs.next() => drop(subjects.remove(&finished?)),
+                _ = changes.changed() => {}
+                () = self.until(next_due) => {}
             }
-                           _ = changes.changed() => {}
-                           () = self.until(next_due) => {}
-                       }
         }
     }
 
@@ -70,6 +76,7 @@ impl Orchestrator {
             changes.mark_unchanged();
             let next_due = self.admit(scope).await?;
             tokio::select! {
+                biased;
                 _ = changes.changed() => {}
                 () = self.until(next_due) => {}
             }
@@ -94,6 +101,7 @@ impl Orchestrator {
             self.sweep().await?;
             self.changes.send_replace(());
             tokio::select! {
+                biased;
                 () = self.ports.launcher.worker_ended() => {}
                 () = sleep(interval) => {}
             }

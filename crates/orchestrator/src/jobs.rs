@@ -50,6 +50,7 @@ impl Lane {
             Self::Stop => "outbox_stop",
             Self::Tracker => "outbox_tracker",
             Self::Forge => "outbox_forge",
+            Self::Deploy => "outbox_deploy",
         })
     }
 }
@@ -73,13 +74,14 @@ impl Orchestrator {
         event: u64,
         commands: Vec<Command>,
     ) -> PortResult<Vec<Write>> {
-        let mut writes = Vec::new();
+        // A restore winds the events back, and what was posted since must not pass for this.
+        let (mut writes, now) = (Vec::new(), self.now().0);
         for lane in Lane::ALL {
             let work = commands.iter().enumerate().filter(|(_, command)| Lane::of(command) == lane);
             let work: Vec<_> = work
                 .map(|(index, command)| Work::Command {
                     issue: issue.clone(),
-                    id: format!("{issue}-{event}-{index}"),
+                    id: format!("{issue}-{event}-{index}-{now:x}"),
                     command: command.clone(),
                 })
                 .collect();
@@ -111,7 +113,7 @@ impl Orchestrator {
 
     /// Runs one batch of a lane's due work. Returns when the lane next needs to run.
     pub async fn work_lane(&self, lane: Lane, scope: &Scope) -> PortResult<Option<Timestamp>> {
-        let (due, next_due) = self.due_queues(lane, scope, &BTreeSet::new()).await?;
+        let (due, next_due) = self.due_queues(lane, scope, &BTreeSet::new(), "").await?;
         if due.is_empty() {
             return Ok(next_due);
         }
@@ -121,23 +123,31 @@ impl Orchestrator {
     }
 
     /// As many due queues as fit in a batch beside those `running`, and when the next will be due.
+    /// Those after `last` come first, so that none starves while earlier ones keep filling.
     pub(crate) async fn due_queues(
         &self,
         lane: Lane,
         scope: &Scope,
         running: &BTreeSet<String>,
+        last: &str,
     ) -> PortResult<(Vec<Row<Queue>>, Option<Timestamp>)> {
         let (now, room) = (self.now(), BATCH - running.len());
         let is_due =
             |queue: &Queue| queue.due <= now || queue.holder.as_ref() == Some(&self.settings.name);
-        let (mut due, mut next_due, mut after) = (Vec::new(), None, Some(String::new()));
-        while let Some(cursor) = after.take().filter(|_| due.len() < room) {
-            let page = self.queues(lane, scope, &cursor).await?;
-            after = page.get(PAGE - 1).map(|last| last.key.clone());
-            let idle = page.into_iter().filter(|row| !running.contains(&row.key));
-            let (ready, waiting): (Vec<_>, Vec<_>) = idle.partition(|row| is_due(&row.value));
-            due.extend(ready);
-            next_due = waiting.iter().map(|row| row.value.due).chain(next_due).min();
+        let (mut due, mut next_due) = (Vec::new(), None);
+        for has_wrapped in [false, true] {
+            let is_in_pass = |key: &str| (key <= last) == has_wrapped;
+            let mut after = Some(if has_wrapped { "" } else { last }.to_owned());
+            after.take_if(|_| has_wrapped && last.is_empty());
+            while let Some(cursor) = after.take().filter(|_| due.len() < room) {
+                let mut page = self.queues(lane, scope, &cursor).await?;
+                page.retain(|row| is_in_pass(&row.key));
+                after = page.get(PAGE - 1).map(|last| last.key.clone());
+                let idle = page.into_iter().filter(|row| !running.contains(&row.key));
+                let (ready, waiting): (Vec<_>, Vec<_>) = idle.partition(|row| is_due(&row.value));
+                due.extend(ready);
+                next_due = waiting.iter().map(|row| row.value.due).chain(next_due).min();
+            }
         }
         due.truncate(room);
         Ok((due, next_due))
@@ -172,8 +182,9 @@ impl Orchestrator {
 
         let timed_out =
             |_| Err(PortError::Unavailable(format!("no answer in {} s", WORK_TIMEOUT.as_secs())));
-        let result =
-            tokio::time::timeout(WORK_TIMEOUT, self.perform(&work)).await.unwrap_or_else(timed_out);
+        let result = tokio::time::timeout(WORK_TIMEOUT, Box::pin(self.perform(&work)))
+            .await
+            .unwrap_or_else(timed_out);
         let failures = row.value.failures;
         let verdict = match result {
             Ok(()) => Verdict::Done,

@@ -1,19 +1,29 @@
 //! Reads a tracker or forge as it stands, and turns what it finds into events.
 
+use std::time::Duration;
+
 use lightsout_core::protocol::MAX_ATTACHMENTS;
 use lightsout_core::routing::{Route, route};
 use lightsout_core::{
     Event, HandOver, Ignored, Issue, IssueKey, Phase, Place, Remark, Target, TicketRef, Timestamp,
 };
 
+use crate::Orchestrator;
+use crate::gate::Reader;
 use crate::ports::{
     Ci, Comment, Destination, Handing, PortError, PortResult, PullRequestState, Standing, Ticket,
 };
 use crate::tables::{BY_NAME, ticket_name};
-use crate::{Orchestrator, Signal};
+
+/// A reading was dropped because it may be older than one that got in first. It is no failure, and
+/// whoever asked for it asks again at once.
+pub(crate) const OVERTAKEN: PortError = PortError::Throttled(Duration::ZERO);
 
 impl Orchestrator {
     pub(crate) async fn sync_ticket(&self, source: &TicketRef) -> PortResult<()> {
+        if source.is_none() {
+            return Ok(());
+        }
         // By the tracker's id, because an issue's key there can change when it is moved.
         let known = match BY_NAME.get(self.store(), &ticket_name(source)).await? {
             Some(row) => self.issue(&row.value).await?,
@@ -42,8 +52,7 @@ impl Orchestrator {
         if issue.live_tasks().next().is_none() {
             let _ = self.sync_pull_request(&issue.key).await;
         }
-        self.apply_reading(issue, vec![Event::Withdrawn], Signal::Ticket(issue.ticket.clone()))
-            .await
+        self.apply_reading(issue, vec![Event::Withdrawn]).await
     }
 
     async fn take_in(
@@ -110,37 +119,37 @@ impl Orchestrator {
                 issue.key
             )));
         }
-        self.apply_reading(&issue, events, Signal::Ticket(source.clone())).await
+        self.apply_reading(&issue, events).await
     }
 
-    /// Applies what was found by a reading that began while the issue was `before`. If another
-    /// reading got in meanwhile, this may be the older one, so it is dropped and made `again`.
-    async fn apply_reading(
-        &self,
-        before: &Issue,
-        events: Vec<Event>,
-        again: Signal,
-    ) -> PortResult<()> {
+    /// Applies what was found by a reading that began while the issue was `before`.
+    async fn apply_reading(&self, before: &Issue, events: Vec<Event>) -> PortResult<()> {
         let mirrored = |issue: &Issue| {
-            let Issue { hand_over, brief, open_blockers, pull_request, phase, .. } = issue.clone();
+            let Issue { hand_over, brief, open_blockers, pull_request, phase, .. } = issue;
             (
-                hand_over,
-                brief.title,
-                brief.body,
-                open_blockers,
-                pull_request,
+                hand_over.clone(),
+                brief.title.clone(),
+                brief.body.clone(),
+                open_blockers.clone(),
+                pull_request.clone(),
                 matches!(phase, Phase::Closed { .. }),
             )
         };
+        self.apply_unless_overtaken(before, events, mirrored).await
+    }
+
+    /// Applies `events` only if the `part` of the issue that they rest on is as it was `before`.
+    async fn apply_unless_overtaken<T: PartialEq>(
+        &self,
+        before: &Issue,
+        events: Vec<Event>,
+        part: impl Fn(&Issue) -> T,
+    ) -> PortResult<()> {
         let applied = self.commit_events(&before.key, Some(before), |now, _| {
-            if mirrored(now) == mirrored(before) {
-                Ok(events.clone())
-            } else {
-                Err(Ignored::Overtaken)
-            }
+            if part(now) == part(before) { Ok(events.clone()) } else { Err(Ignored::Overtaken) }
         });
         match applied.await? {
-            Err(Ignored::Overtaken) => self.receive(vec![again]).await,
+            Err(Ignored::Overtaken) => Err(OVERTAKEN),
             _ => Ok(()),
         }
     }
@@ -200,27 +209,35 @@ impl Orchestrator {
     }
 
     pub(crate) async fn sync_pull_request(&self, key: &IssueKey) -> PortResult<()> {
-        let Some(issue) = self.issue(key).await?.filter(|issue| issue.phase != Phase::Merged)
-        else {
-            return Ok(());
-        };
-        let Some(pull_request) = &issue.pull_request else { return Ok(()) };
-        let (forge, again) = (self.forge(&issue.target.repo)?, Signal::PullRequest(key.clone()));
+        Box::pin(self.sync_and_rule(key, Reader::Onlooker)).await.map(drop)
+    }
 
-        let (head, conflicts_with, comments) =
-            match forge.pull_request_state(&issue, pull_request).await? {
-                PullRequestState::Open { head, conflicts_with, comments } => {
-                    (head, conflicts_with, comments)
-                }
-                PullRequestState::Merged => {
-                    return self.apply_reading(&issue, vec![Event::Merged], again).await;
-                }
-                PullRequestState::Closed { comments } => {
-                    let events =
-                        [Event::Closed].into_iter().chain(unheard(&issue, self.remarks(comments)));
-                    return self.apply_reading(&issue, events.collect(), again).await;
-                }
-            };
+    /// True if it went all the way to a ruling of the gate's, on facts that were read just now.
+    pub(crate) async fn sync_and_rule(&self, key: &IssueKey, reader: Reader) -> PortResult<bool> {
+        let Some(issue) = self.issue(key).await?.filter(|issue| issue.landing.is_none()) else {
+            return Ok(false);
+        };
+        let Some(pull_request) = &issue.pull_request else { return Ok(false) };
+        let forge = self.forge(&issue.target.repo)?;
+
+        let (head, conflicts_with, comments) = match forge
+            .pull_request_state(&issue, pull_request)
+            .await?
+        {
+            PullRequestState::Open { head, conflicts_with, comments } => {
+                (head, conflicts_with, comments)
+            }
+            PullRequestState::Merged { head, commit } => {
+                let merged =
+                    Event::Merged { head, commit, deploys: self.deployer(&issue.target).is_some() };
+                return self.apply_reading(&issue, vec![merged]).await.map(|()| false);
+            }
+            PullRequestState::Closed { comments } => {
+                let events =
+                    [Event::Closed].into_iter().chain(unheard(&issue, self.remarks(comments)));
+                return self.apply_reading(&issue, events.collect()).await.map(|()| false);
+            }
+        };
         let mut events = vec![
             Event::Reopened,
             Event::BranchSeen { expected: issue.head.clone(), head: Some(head.clone()) },
@@ -228,17 +245,30 @@ impl Orchestrator {
         // A forge runs no CI on what it cannot merge, so the conflict comes first.
         events.extend(conflicts_with.map(|base| Event::Conflicted { head: head.clone(), base }));
         events.extend(unheard(&issue, self.remarks(comments)));
-        self.apply_reading(&issue, events, again).await?;
+        self.apply_reading(&issue, events).await?;
 
-        let judging = self
-            .issue(key)
-            .await?
-            .filter(|issue| issue.phase.is_judging_head() && issue.head.as_ref() == Some(&head));
-        let Some(issue) = judging else { return Ok(()) };
-        match forge.ci(&issue, &head).await? {
-            Ci::Pending => Ok(()),
-            Ci::Finished(result) => self.tell(key, Event::CiFinished { head, result }).await,
-            Ci::Red(run) => self.tell(key, Event::CiFailed { head, run }).await,
+        let at_this_head = async || {
+            Ok::<_, PortError>(
+                self.issue(key).await?.filter(|issue| issue.head.as_ref() == Some(&head)),
+            )
+        };
+        let mut ci = None;
+        if let Some(issue) = at_this_head().await?.filter(|issue| issue.phase.is_judging_head()) {
+            match forge.ci(&issue, &head).await? {
+                Ci::Pending => {}
+                // Another reading may since have found a red run, and begun the wait anew.
+                Ci::Finished(result) => {
+                    ci = Some(result.clone());
+                    let finished = vec![Event::CiFinished { head: head.clone(), result }];
+                    self.apply_unless_overtaken(&issue, finished, |issue| issue.phase.clone())
+                        .await?
+                }
+                Ci::Red(run) => self.tell(key, Event::CiFailed { head: head.clone(), run }).await?,
+            }
+        }
+        match at_this_head().await?.filter(|issue| issue.phase.faces_the_gate()) {
+            Some(issue) => self.consult_gate(&issue, pull_request, ci, reader).await,
+            None => Ok(false),
         }
     }
 
@@ -247,7 +277,9 @@ impl Orchestrator {
             return Ok(());
         }
         let pull_request = self.forge(&issue.target.repo)?.publish(issue).await?;
-        self.tell(&issue.key, Event::PullRequestOpened(pull_request)).await
+        // A restart may since have left this one behind.
+        let opened = vec![Event::PullRequestOpened(pull_request)];
+        self.apply_unless_overtaken(issue, opened, |issue| issue.pull_request.clone()).await
     }
 }
 

@@ -9,11 +9,12 @@ use lightsout_core::{AttemptId, Event, Ignored, Issue, Secret};
 use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
-use crate::Orchestrator;
 use crate::ports::{Access, PortError};
 use crate::queries::log_key;
+use crate::sync::OVERTAKEN;
 use crate::table::{Row, transact};
 use crate::tables::{ATTEMPTS, Attempt, BRIEFINGS};
+use crate::{Orchestrator, checkpoints};
 
 /// An attempt's transcript is cut off here. The task itself goes on.
 const MAX_LOG_BYTES: usize = 32 * 1024 * 1024;
@@ -84,6 +85,8 @@ impl Orchestrator {
                 allow: self.settings.allowed_hosts.clone(),
                 forge_hosts: forge.hosts(),
             },
+            resources: self.limits().resources,
+            checkpoints: checkpoints::length(&briefing.chain),
             budget: briefing.budget,
             deadline: briefing.deadline,
         })
@@ -122,7 +125,9 @@ impl Orchestrator {
         // Tracker and forge may know of a stop, a merge or a close that no webhook has brought yet.
         // A tracker that is down must not hold the push back, so that one is only worth a try.
         let ticket = self.still_wanted(&attempt).await?.ticket;
-        let _ = timeout(TRACKER_PATIENCE, self.sync_ticket(&ticket)).await;
+        if timeout(TRACKER_PATIENCE, self.sync_ticket(&ticket)).await == Ok(Err(OVERTAKEN)) {
+            return Err(OVERTAKEN.into());
+        }
         if let Err(error) = self.sync_pull_request(&key).await {
             return Err(self.give_up_if_refused(&attempt, Stage::Push, error).await);
         }
@@ -169,7 +174,7 @@ impl Orchestrator {
         Ok(())
     }
 
-    async fn authenticate(
+    pub(crate) async fn authenticate(
         &self,
         token: &Secret,
     ) -> Result<(AttemptId, Row<Attempt>), TaskApiError> {
@@ -184,7 +189,7 @@ impl Orchestrator {
         }
     }
 
-    async fn still_wanted(&self, attempt: &AttemptId) -> Result<Issue, TaskApiError> {
+    pub(crate) async fn still_wanted(&self, attempt: &AttemptId) -> Result<Issue, TaskApiError> {
         let issue = self.issue(&attempt.task.issue).await?;
         let wanted = |issue: &Issue| issue.live_task(attempt).is_some_and(|task| task.is_running());
         Ok(issue.filter(wanted).ok_or(Ignored::StaleAttempt)?)

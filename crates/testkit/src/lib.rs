@@ -9,5 +9,6 @@ pub mod github;
 pub mod linear;
 pub mod model;
 pub mod rig;
+pub mod sim;
 pub mod traffic;
 pub mod world;

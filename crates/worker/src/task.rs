@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::Settings;
 use crate::api::Api;
 use crate::fault::{Fault, Result};
-use crate::folders::{Scratch, key_of};
+use crate::folders::{Scratch, key_of, tidy_cache};
 use crate::git::{Difference, Draft, Repository, local_folders};
 use crate::journal::Journal;
 use crate::recipe::Recipe;
@@ -24,7 +24,7 @@ pub(crate) struct Task<'a> {
     pub(crate) assignment: &'a Assignment,
     pub(crate) api: &'a Api,
     pub(crate) journal: &'a Journal,
-    pub(crate) deadline: Instant,
+    deadline: Instant,
     pub(crate) repo: Repository,
     pub(crate) recipe: Recipe,
     /// The role's protected paths, and what the links among them lead to.
@@ -48,6 +48,7 @@ impl<'a> Task<'a> {
         let checkout = &assignment.checkout;
         let scratch = Scratch::new(&settings.scratch_dir)?;
         let cache_dir = absolute(&settings.cache_dir)?;
+        tidy_cache(&cache_dir);
         let cache = cache_dir.join(key_of(&checkout.remote.url));
         let repo = Repository::open(checkout, &cache, scratch.child("git")?).await?;
         let recipe = Recipe::of(&repo.git, &repo.merge_base, &assignment.config).await?;
@@ -84,7 +85,7 @@ impl<'a> Task<'a> {
     }
 
     pub(crate) fn time_left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
+        (self.deadline + self.journal.waited()).saturating_duration_since(Instant::now())
     }
 
     /// Where the factory keeps this spec and plan.

@@ -44,7 +44,7 @@ pub(crate) enum Outcome {
 }
 
 impl Job {
-    fn is_red(&self) -> bool {
+    pub(super) fn is_red(&self) -> bool {
         matches!(self.outcome, Outcome::Failed | Outcome::Cancelled)
     }
 
@@ -90,7 +90,7 @@ pub(crate) async fn statuses(list: Call<'_>) -> Answer<Vec<Job>> {
 }
 
 impl Hub {
-    async fn jobs(&self, repo: &Repo, commit: &CommitSha) -> PortResult<Vec<Job>> {
+    pub(super) async fn jobs(&self, repo: &Repo, commit: &CommitSha) -> PortResult<Vec<Job>> {
         let mut jobs = self.dialect.jobs(repo, commit).await?;
         jobs.retain(|job| !job.name.starts_with(OWN_PREFIX));
         Ok(jobs)
@@ -239,7 +239,12 @@ async fn earlier_heads(repo: &Repo, issue: &Issue, head: &CommitSha) -> PortResu
     Ok(earlier)
 }
 
-async fn red_run(hub: &Hub, repo: &Repo, head: &CommitSha, red: &[&Job]) -> PortResult<RedRun> {
+pub(super) async fn red_run(
+    hub: &Hub,
+    repo: &Repo,
+    head: &CommitSha,
+    red: &[&Job],
+) -> PortResult<RedRun> {
     let mut jobs = Vec::new();
     // A failure often cancels its siblings, whose logs say nothing.
     let mut by_interest = red.to_vec();

@@ -7,13 +7,19 @@ mod attachments;
 mod call;
 mod ci;
 mod comments;
+mod deployment;
 mod dialect;
 mod diff;
 mod files;
 mod forge;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+mod gate;
 mod grace;
 mod log;
 mod memo;
+mod merging;
+mod owners;
 mod poll;
 mod pulls;
 mod repo;
@@ -34,10 +40,13 @@ pub(crate) use self::attachments::Upload;
 pub(crate) use self::call::{Answer, Call, Tolerate};
 pub(crate) use self::ci::{Job, Outcome, statuses};
 pub(crate) use self::comments::{Draft, Marker, Post};
-pub(crate) use self::dialect::{Act, Dialect, Happening, Mergeability};
+pub(crate) use self::dialect::{Act, Dialect, Happening, Mergeability, Queue};
 pub(crate) use self::diff::Diff;
 use self::grace::Grace;
 pub(crate) use self::memo::Memo;
+pub(crate) use self::merging::Landing;
+pub use self::merging::MergeMethod;
+pub(crate) use self::owners::OwnerRule;
 pub(crate) use self::repo::{Repo, Site};
 use crate::secret::SecretSource;
 use crate::surroundings::{Surroundings, poll_interval};
@@ -54,6 +63,7 @@ pub struct Hub {
     intake: Option<Intake>,
     webhook_secret: Option<Secret>,
     poll_interval: Duration,
+    merge_method: Option<MergeMethod>,
     ci_grace: Grace,
     /// Who has write access where, and when that was asked.
     writers: Memo<(bool, Instant)>,
@@ -61,6 +71,8 @@ pub struct Hub {
     uploads: Memo<String>,
     /// When each commit was first seen at the tip of a base.
     bases: Memo<Instant>,
+    /// By pull request, base and head.
+    owners: Memo<Vec<String>>,
 }
 
 /// How issues are handed over.
@@ -77,6 +89,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) intake: Option<Intake>,
     pub(crate) webhook_secret: Option<&'a SecretSource>,
     pub(crate) poll: Option<Span>,
+    pub(crate) merge_method: Option<MergeMethod>,
     pub(crate) ci_grace: Option<Span>,
 }
 
@@ -86,7 +99,17 @@ impl Hub {
         setup: Setup<'_>,
         surroundings: &Surroundings<'_>,
     ) -> PortResult<Self> {
-        let Setup { name, site, author, gate, intake, webhook_secret, poll, ci_grace } = setup;
+        let Setup {
+            name,
+            site,
+            author,
+            gate,
+            intake,
+            webhook_secret,
+            poll,
+            merge_method,
+            ci_grace,
+        } = setup;
         let repos = site.claim(&surroundings.repos, author, gate);
         if intake.is_some() {
             repo::check_prefixes(&repos)?;
@@ -105,6 +128,8 @@ impl Hub {
             writers: Memo::new(MAX_REMEMBERED),
             uploads: Memo::new(MAX_REMEMBERED),
             bases: Memo::new(MAX_REMEMBERED),
+            owners: Memo::new(MAX_REMEMBERED),
+            merge_method,
         })
     }
 

@@ -89,7 +89,7 @@ impl Hub {
                 (repo.tip(&issue.key.branch()).await?, repo.tip(&issue.target.base).await?);
             let pull = read_pull(repo, number).await?;
             let head = match tip {
-                _ if pull.merged => return Ok(PullRequestState::Merged),
+                _ if pull.merged => return pull.landing(),
                 Some(tip) if pull.is_open() => tip,
                 // Deleting the branch closes the pull request, if not yet then in a moment.
                 _ => return Ok(PullRequestState::Closed { comments: comments().await? }),
@@ -140,12 +140,12 @@ impl Hub {
     }
 }
 
-async fn read_pull(repo: &Repo, number: u64) -> PortResult<Pull> {
+pub(super) async fn read_pull(repo: &Repo, number: u64) -> PortResult<Pull> {
     Ok(repo.get(&format!("pulls/{number}")).read().await?)
 }
 
 /// A fork can have a branch of the same name.
-fn belongs(pull: &Pull, issue: &Issue) -> bool {
+pub(super) fn belongs(pull: &Pull, issue: &Issue) -> bool {
     pull.head.repo == pull.base.repo
         && pull.head.branch == issue.key.branch()
         && pull.base.branch == issue.target.base

@@ -1,6 +1,8 @@
 //! The JSON that these systems have in common, cut down to the fields that are read.
 
 use lightsout_core::{CommitSha, Timestamp};
+use lightsout_orchestrator::Focus;
+use lightsout_orchestrator::ports::{PortError, PortResult, PullRequestState};
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) type Time = jiff::Timestamp;
@@ -137,11 +139,28 @@ pub(crate) struct Review {
     pub(crate) submitted_at: Option<Time>,
     #[serde(default)]
     pub(crate) comments_count: u64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) commit_id: String,
+    #[serde(default)]
+    dismissed: bool,
 }
 
 impl Review {
     pub(crate) fn is_pending(&self) -> bool {
         self.state == "PENDING"
+    }
+
+    pub(crate) fn approves(&self) -> bool {
+        self.state == "APPROVED"
+    }
+
+    pub(crate) fn asks_for_changes(&self) -> bool {
+        matches!(&*self.state, "CHANGES_REQUESTED" | "REQUEST_CHANGES")
+    }
+
+    /// On Gitea it keeps its state.
+    pub(crate) fn is_dismissed(&self) -> bool {
+        self.dismissed || self.state == "DISMISSED"
     }
 }
 
@@ -159,8 +178,13 @@ pub(crate) struct Pull {
     pub(crate) draft: bool,
     #[serde(default)]
     pub(crate) merged: bool,
+    /// Before the merge, GitHub has a trial merge here.
+    merge_commit_sha: Option<String>,
     pub(crate) mergeable: Option<bool>,
     pub(crate) merge_base: Option<String>,
+    /// Only where it is read by its number.
+    #[serde(default)]
+    pub(crate) changed_files: usize,
     pub(crate) head: End,
     pub(crate) base: End,
 }
@@ -168,6 +192,18 @@ pub(crate) struct Pull {
 impl Pull {
     pub(crate) fn is_open(&self) -> bool {
         self.state == "open"
+    }
+
+    /// Of one that is merged.
+    pub(crate) fn landing(&self) -> PortResult<PullRequestState> {
+        let commit = self.merge_commit_sha.as_deref().unwrap_or_default();
+        match (self.head.sha.parse(), commit.parse()) {
+            (Ok(head), Ok(commit)) => Ok(PullRequestState::Merged { head, commit }),
+            _ => Err(PortError::Unavailable(format!(
+                "{} does not say yet what was merged",
+                self.html_url
+            ))),
+        }
     }
 }
 
@@ -186,6 +222,12 @@ impl End {
     /// On Gitea, only the label still names a branch that has been deleted.
     pub(crate) fn is_the_factorys(&self) -> bool {
         is_factory_branch(&self.branch) || is_factory_branch(&self.label)
+    }
+
+    /// Of a head. A fork can have a branch of any name.
+    pub(crate) fn proposal(&self, base: &Self) -> Option<Focus> {
+        let branch = (self.repo == base.repo).then(|| self.branch.clone());
+        Some(Focus::Proposal { branch, commit: self.sha.parse().ok()? })
     }
 }
 

@@ -33,7 +33,8 @@ impl Linear {
         let last_word = activities.iter().map(|it| &it.content).find(|it| it.kind != Kind::Prompt);
         let (content, notice) = progress(issue);
         // Where a person is awaited a notice has said so already, in more words.
-        let awaits_a_person = content.kind != Kind::Thought && !issue.phase.is_over();
+        let awaits_a_person = content.kind != Kind::Thought
+            && (!issue.phase.is_over() || issue.phase == Phase::RolledBack);
         let is_said = last_word
             .is_some_and(|last| *last == content || awaits_a_person && last.kind == content.kind);
 
@@ -61,8 +62,12 @@ impl Linear {
     ) -> PortResult<()> {
         let session = self.working_session(sessions);
         let is_reply = matches!(notice, Notice::Reply(_));
+        let follows_merge = matches!(notice, Notice::RolledBack { .. } | Notice::NotDeployed(_));
         // What is still open when the work goes on is said then, as its progress.
-        if !is_reply && (issue.phase.is_over() || self.has_unread_stop(issue, session)) {
+        if !is_reply
+            && !follows_merge
+            && (issue.phase.is_over() || self.has_unread_stop(issue, session))
+        {
             return Ok(());
         }
         let standing = progress(issue).0.kind;
@@ -70,9 +75,9 @@ impl Linear {
             Notice::WhichRepository(_) | Notice::Questions(_) | Notice::SpecReady => {
                 Kind::Elicitation
             }
-            Notice::Escalated(_) => Kind::Error,
+            Notice::Escalated(_) | Notice::RolledBack { .. } => Kind::Error,
             Notice::Reply(_) if standing == Kind::Elicitation => Kind::Elicitation,
-            Notice::Reply(_) | Notice::Approved { .. } => Kind::Response,
+            Notice::Reply(_) | Notice::Approved { .. } | Notice::NotDeployed(_) => Kind::Response,
         };
         let content = Content { kind, body };
         let id = match session {
@@ -116,7 +121,9 @@ fn progress(issue: &Issue) -> (Content, Option<Notice>) {
         Phase::Ready { .. } | Phase::Cancelled { .. } | Phase::Merged | Phase::Closed { .. } => {
             (Kind::Response, None)
         }
+        Phase::RolledBack => (Kind::Error, None),
         Phase::New
+        | Phase::Merging { .. }
         | Phase::Blocked { .. }
         | Phase::Queued { .. }
         | Phase::Working { .. }

@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use super::{Handled, Next};
 use crate::protocol::{Failure, FailureKind, Outcome, PushRequest, Report, Stage};
+use crate::risk::RiskRule;
 use crate::role::Step;
 use crate::{
-    Allowance, AttemptId, Command, Departure, Ignored, Name, Order, Phase, Spend, Task, TaskState,
-    Timestamp, Usd,
+    Allowance, AttemptId, Command, CommitSha, Departure, GrantedPush, Ignored, Name, Order, Phase,
+    Spend, Task, TaskState, Timestamp, Usd,
 };
 
 /// A worker watches its own deadline. The orchestrator steps in only this long after it.
 const DEADLINE_GRACE: Duration = Duration::from_secs(5 * 60);
+
+/// A dead worker's push can still land after its successor has been granted one.
+const REMEMBERED_GRANTS: usize = 3;
 
 impl Next<'_> {
     pub(super) fn on_admitted(&mut self, budget: Usd) -> Handled {
@@ -44,14 +48,17 @@ impl Next<'_> {
     pub(super) fn on_launching(
         &mut self,
         attempt: &AttemptId,
+        base: CommitSha,
         role_hash: String,
         model: String,
         reviewers: Vec<Name>,
+        risk_rules: Vec<RiskRule>,
     ) -> Handled {
         let task = self.running_task(attempt)?;
-        (task.role_hash, task.model) = (Some(role_hash), Some(model));
+        (task.base, task.role_hash, task.model) = (Some(base), Some(role_hash), Some(model));
         if task.step != Step::Triage {
-            self.issue.reviewers = reviewers;
+            (self.issue.reviewers, self.issue.risk_rules) = (reviewers, risk_rules);
+            self.assess_risk();
         }
         Ok(())
     }
@@ -65,7 +72,15 @@ impl Next<'_> {
         if push.old_head != head {
             return Err(Ignored::StaleHead);
         }
-        task.granted = Some(push.new_head);
+        let (step, revision, granted) = (task.step, task.revision, &mut self.issue.granted);
+        granted.retain(|earlier| earlier.head != push.new_head);
+        granted.drain(..granted.len().saturating_sub(REMEMBERED_GRANTS - 1));
+        granted.push(GrantedPush {
+            head: push.new_head,
+            step,
+            revision,
+            outcome: Some(*push.outcome),
+        });
         Ok(())
     }
 
@@ -76,18 +91,21 @@ impl Next<'_> {
         let task = self.issue.tasks[index].clone();
         let outcome = match self.vet(&task, &report.outcome) {
             Ok(()) => report.outcome,
-            Err(flaw) => Outcome::Failed(Failure {
-                stage: Stage::Report,
-                kind: FailureKind::Work,
-                message: flaw.to_owned(),
-            }),
+            Err(flaw) => {
+                self.issue.granted.iter_mut().for_each(|push| push.outcome = None);
+                Outcome::Failed(Failure {
+                    stage: Stage::Report,
+                    kind: FailureKind::Work,
+                    message: flaw.to_owned(),
+                })
+            }
         };
         self.issue.tasks[index].state = TaskState::Done;
         match outcome {
             Outcome::Specified { head, spec } => self.on_specified(&task, order, head, spec),
             Outcome::Implemented(build) => self.on_implemented(&task, build),
             Outcome::CaughtUp { head, evidence } => self.on_caught_up(&task, head, evidence),
-            Outcome::Reviewed { head, output } => self.on_reviewed(order.role, head, output),
+            Outcome::Reviewed { head, output } => self.on_reviewed(task, head, output),
             Outcome::Triaged(verdict) => self.on_triaged(task.remarks, Some(verdict)),
             Outcome::Failed(failure) => self.on_failed(index, order, failure),
         }
@@ -115,7 +133,7 @@ impl Next<'_> {
             (Step::Review, Outcome::Reviewed { head, .. }) => head,
             _ => return Err("the result is of another role's kind"),
         };
-        if [&task.granted, &self.issue.head].into_iter().flatten().any(|known| known == head) {
+        if self.issue.head.as_ref() == Some(head) || self.issue.was_granted(head) {
             Ok(())
         } else {
             Err("the result names a commit that is neither the branch's head nor a granted push")
@@ -147,6 +165,10 @@ impl Next<'_> {
         let order = self.issue.order_of(&self.issue.tasks[index]);
         let task = &mut self.issue.tasks[index];
         task.spend += spend;
+        // The model has answered, so any outage now is a new one.
+        if spend.turns > 0 {
+            task.outages = 0;
+        }
         task.worked +=
             task.allowance().map_or(Duration::ZERO, |allowance| at.since(allowance.since));
         task.state = TaskState::Stopped;

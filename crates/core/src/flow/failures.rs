@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use super::{Handled, Next, queued};
+use crate::landing::Stride;
 use crate::protocol::{Failure, FailureKind, Feedback, Stage};
 use crate::role::Step;
 use crate::{Command, Departure, Escalation, Ignored, Order, Outage, Phase, TaskState};
 
 /// The waits between attempts while a provider is down. After the last, a person is told.
 const OUTAGE_WAIT_SECONDS: [u64; 11] = [10, 60, 120, 300, 600, 1200, 1800, 3600, 3600, 3600, 7200];
+
+/// A worker that dies costs one step. Only a task that keeps dying in one place has failed.
+const MAX_STALLS: u32 = 3;
 
 impl Next<'_> {
     /// Spends one failure on another try, or hands the issue to a person when none is left.
@@ -28,9 +32,10 @@ impl Next<'_> {
     pub(super) fn on_failed(&mut self, index: usize, order: Order, failure: Failure) {
         let task = &mut self.issue.tasks[index];
         task.state = TaskState::Failed(failure.clone());
-        if task.step == Step::Triage {
-            let count = task.remarks;
-            return self.on_triaged(count, None);
+        match (task.step, failure.kind) {
+            (Step::Triage, FailureKind::Outage) => return self.on_triage_stalled(index),
+            (Step::Triage, _) => return self.on_triaged(self.issue.tasks[index].remarks, None),
+            _ => {}
         }
         let (role, wait) = (order.role.clone(), OUTAGE_WAIT_SECONDS.get(task.outages as usize));
         let cause = format!("{role} failed at {failure}");
@@ -48,6 +53,8 @@ impl Next<'_> {
                 self.park(index, order, failure, Duration::from_secs(wait))
             }
             (FailureKind::Outage, None) => {
+                self.issue.tasks[index].outages = 0;
+                self.suspend(index);
                 self.escalate(Escalation::LongOutage { failure }, queued(order))
             }
         }
@@ -68,22 +75,38 @@ impl Next<'_> {
         match (cause, order.step) {
             // Its remarks are still waiting, and will get another task.
             (Departure::Dismissed, Step::Triage) => {}
-            (Departure::Crashed(message), Step::Triage) => {
-                self.on_failed(
-                    index,
-                    order,
-                    Failure { stage: Stage::Agent, kind: FailureKind::Work, message },
-                );
-            }
+            (Departure::Crashed { .. }, Step::Triage) => self.on_triage_stalled(index),
             (Departure::Dismissed, _) => {
                 self.suspend(index);
                 self.queue(self.order_after(index, order));
             }
-            (Departure::Crashed(cause), _) => {
-                let failure = format!("{} crashed: {cause}", order.role);
-                self.suspend(index);
+            (Departure::Crashed { cause, progressed }, _) => {
+                let task = &mut self.issue.tasks[index];
+                task.stalls = if progressed { 0 } else { task.stalls + 1 };
+                if task.stalls < MAX_STALLS {
+                    self.suspend(index);
+                    return self.queue(self.order_after(index, order));
+                }
+                // Its checkpoint may be what kills it, so the next try is a new task.
+                let failure =
+                    format!("{} crashed {MAX_STALLS} times in a row: {cause}", order.role);
+                task.state = TaskState::Failed(Failure {
+                    stage: Stage::Agent,
+                    kind: FailureKind::Work,
+                    message: cause,
+                });
                 self.rework(self.order_after(index, order), failure);
             }
+        }
+    }
+
+    /// Taking "thanks" for an instruction costs a whole rebuild, so triage gets more tries first.
+    fn on_triage_stalled(&mut self, index: usize) {
+        let tasks = &mut self.issue.tasks;
+        let before = tasks[..index].iter().rfind(|task| task.step == Step::Triage);
+        tasks[index].stalls = before.map_or(0, |task| task.stalls % MAX_STALLS) + 1;
+        if tasks[index].stalls == MAX_STALLS {
+            self.on_triaged(self.issue.tasks[index].remarks, None);
         }
     }
 
@@ -127,6 +150,12 @@ impl Next<'_> {
                     Phase::AwaitingCi { head, deadline },
                 );
             }
+            (_, Phase::Merging { head, deadline, .. }) if deadline <= now => {
+                self.leave_to_a_person(
+                    head,
+                    "the merge did not happen in the time allowed".to_owned(),
+                );
+            }
             _ => return Err(Ignored::NotDue),
         }
         Ok(())
@@ -146,7 +175,15 @@ impl Next<'_> {
                 self.commands.push(Command::CheckPullRequest);
                 return Ok(());
             }
+            Command::Merge => return self.on_merge_refused(cause),
+            Command::Deploy => {
+                let from = self.issue.rollout().cloned().ok_or(Ignored::NoChange)?;
+                return self.on_rollout_moved(&from, Stride::Failed(cause));
+            }
             Command::RerunCi { .. }
+            | Command::ShowGate
+            | Command::LeaveMergeQueue
+            | Command::DeleteBranch
             | Command::StopTask(_)
             | Command::PostReview(_)
             | Command::Reply { .. }

@@ -1,7 +1,8 @@
 //! The branch and its pull request, which people can change at any time.
 
 use super::{Handled, Next};
-use crate::protocol::Feedback;
+use crate::autonomy::EntryKind;
+use crate::protocol::{Feedback, Outcome};
 use crate::role::Step;
 use crate::{Command, CommitSha, Escalation, Ignored, Order, Phase, PullRequest};
 
@@ -9,6 +10,7 @@ impl Next<'_> {
     /// A task has reported the commit that it left on the branch.
     pub(super) fn pushed(&mut self, head: CommitSha) {
         self.issue.afresh = false;
+        self.issue.granted.clear();
         self.move_head(Some(head));
         self.publish();
     }
@@ -16,7 +18,7 @@ impl Next<'_> {
     fn move_head(&mut self, head: Option<CommitSha>) {
         if self.issue.head != head {
             self.issue.head = head;
-            (self.issue.ci, self.issue.rerun) = (None, None);
+            (self.issue.ci, self.issue.rerun, self.issue.merge_refused) = (None, None, None);
         }
     }
 
@@ -42,11 +44,20 @@ impl Next<'_> {
         if expected != self.issue.head.as_ref() {
             return Err(Ignored::StaleHead);
         }
-        if head == self.issue.head || self.issue.phase == Phase::Merged {
+        if head == self.issue.head || self.issue.landing.is_some() {
             return Err(Ignored::NoChange);
         }
-        let ours =
-            self.issue.tasks.iter().any(|task| task.granted.is_some() && task.granted == head);
+        let ours = self.issue.granted.iter().find(|push| Some(&push.head) == head.as_ref());
+        if let Some(Outcome::Specified { spec, .. }) = ours.and_then(|push| push.outcome.as_ref())
+            && !self.issue.afresh
+        {
+            // Whatever becomes of the task that pushed them, these files are spec's.
+            (self.issue.spec, self.issue.spec_outdated) = (Some(spec.clone()), true);
+        }
+        let ours = ours.is_some();
+        if let Some(offer) = &mut self.issue.offer {
+            offer.touched |= !ours;
+        }
 
         self.issue.has_peoples_commits |= head.is_some() && self.issue.head.is_some() && !ours;
         if head.is_none() {
@@ -95,20 +106,13 @@ impl Next<'_> {
         Ok(())
     }
 
-    pub(super) fn on_merged(&mut self) -> Handled {
-        if self.issue.phase == Phase::Merged || self.issue.pull_request.is_none() {
-            return Err(Ignored::NoChange);
-        }
-        self.end(|_| Phase::Merged);
-        Ok(())
-    }
-
     pub(super) fn on_closed(&mut self) -> Handled {
-        if matches!(self.issue.phase, Phase::Merged | Phase::Closed { .. })
+        if matches!(self.issue.phase, Phase::Merged | Phase::RolledBack | Phase::Closed { .. })
             || self.issue.pull_request.is_none()
         {
             return Err(Ignored::NoChange);
         }
+        self.judged(EntryKind::Disagreement, "closed without a merge");
         self.end(|resume| Phase::Closed { resume });
         Ok(())
     }

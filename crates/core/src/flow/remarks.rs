@@ -102,7 +102,12 @@ impl Next<'_> {
         let on_the_diff = batch.iter().filter(|remark| matches!(remark.place, Place::Thread(_)));
         match action {
             TriageAction::Ignore => self.reply(on_the_diff, &reason),
-            TriageAction::Answer => self.reply(&batch, &reason),
+            TriageAction::Answer => {
+                let person =
+                    batch.iter().rfind(|remark| !remark.by_bot).map(|it| it.author.clone());
+                self.issue.questioned_by = person.or(self.issue.questioned_by.take());
+                self.reply(&batch, &reason);
+            }
             // No model's reading of a comment may throw away a person's work.
             TriageAction::Restart if self.issue.has_peoples_commits => {
                 self.reply(&batch, KEEPING_COMMITS);

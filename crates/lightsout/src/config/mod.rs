@@ -1,20 +1,24 @@
 //! `lightsout.toml`, the operator's settings. Every key is optional.
 
+mod gate;
+mod limits;
 mod models;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lightsout_adapters::secret::{Env, SecretSource};
-use lightsout_adapters::{ListedRepo, gitea, github, linear};
+use lightsout_adapters::{ListedRepo, deploy, gitea, github, linear};
 use lightsout_core::routing::Route;
 use lightsout_core::settings::{NonBlank, decode, parse_toml};
-use lightsout_core::{Flow, Limits, Span, Usd};
+use lightsout_core::{Flow, Limits};
 use lightsout_worker::HostRule;
 use serde::Deserialize;
 
+use self::gate::{Approver, Autonomy, GateSettings};
+use self::limits::LimitSettings;
 pub(crate) use self::models::Catalog;
 use self::models::{ModelFacts, ProviderSettings};
 
@@ -42,6 +46,7 @@ pub(crate) struct Config {
     openai: ProviderSettings,
     limits: LimitSettings,
     network: NetworkSettings,
+    gate: GateSettings,
     #[serde(rename = "repo")]
     repos: Vec<RepoEntry>,
 
@@ -52,34 +57,6 @@ pub(crate) struct Config {
     pub(crate) linear: Option<linear::Config>,
     pub(crate) github: Option<github::Config>,
     pub(crate) gitea: Option<gitea::Config>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LimitSettings {
-    tasks: Option<Count>,
-    tasks_per_repo: Option<Count>,
-    failures: Option<Count>,
-    usd_per_task: Option<Usd>,
-    usd_per_issue: Option<Usd>,
-    usd_per_day: Option<Usd>,
-    turns_per_task: Option<Count>,
-    time_per_task: Option<Span>,
-    time_for_ci: Option<Span>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "toml::Value")]
-struct Count(u32);
-
-impl TryFrom<toml::Value> for Count {
-    type Error = String;
-
-    fn try_from(value: toml::Value) -> Result<Self, String> {
-        let count = value.as_integer().and_then(|number| u32::try_from(number).ok());
-        let count = count.filter(|count| *count > 0);
-        count.map(Self).ok_or(format!("expected a whole number from 1 to {}", u32::MAX))
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -117,35 +94,39 @@ struct RepoEntry {
     projects: Vec<String>,
     #[serde(default)]
     teams: Vec<String>,
+    #[serde(default)]
+    autonomy: Autonomy,
+    #[serde(default)]
+    approvers: Vec<Approver>,
+    deploy: Option<deploy::Config>,
 }
 
 impl Config {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
-        match std::fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            bytes => Ok(parse_toml(
+        let config: Self = match std::fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Self::default(),
+            bytes => parse_toml(
                 &name,
                 &decode(&name, &bytes.with_context(|| format!("cannot read {name}"))?)?,
-            )?),
+            )?,
+        };
+        // Such a repository's default branch is whichever is checked out.
+        for (Route { repo, base, .. }, _) in config.deployments() {
+            ensure!(
+                base.is_some() || !Path::new(&repo).is_absolute(),
+                "{name}: {repo} is on this machine, so set its `base` to the branch that is deployed"
+            );
         }
+        Ok(config)
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        let (set, default) = (&self.limits, Limits::default());
-        Limits {
-            tasks: set.tasks.map_or(default.tasks, |count| count.0 as usize),
-            tasks_per_repo: set
-                .tasks_per_repo
-                .map_or(default.tasks_per_repo, |count| count.0 as usize),
-            failures: set.failures.map_or(default.failures, |count| count.0),
-            usd_per_task: set.usd_per_task.unwrap_or(default.usd_per_task),
-            usd_per_issue: set.usd_per_issue.unwrap_or(default.usd_per_issue),
-            usd_per_day: set.usd_per_day.unwrap_or(default.usd_per_day),
-            turns_per_task: set.turns_per_task.map_or(default.turns_per_task, |count| count.0),
-            time_per_task: set.time_per_task.map_or(default.time_per_task, |span| span.0),
-            time_for_ci: set.time_for_ci.map_or(default.time_for_ci, |span| span.0),
-        }
+        self.limits.over(Limits::default())
+    }
+
+    pub(crate) fn threshold(&self) -> f64 {
+        self.gate.threshold.0
     }
 
     pub(crate) fn listen(&self) -> &str {
@@ -165,9 +146,20 @@ impl Config {
                 labels: entry.labels.clone(),
                 projects: entry.projects.clone(),
                 teams: entry.teams.clone(),
+                autonomy: entry.autonomy.0.clone(),
+                approvers: entry.approvers.iter().map(|name| name.0.clone()).collect(),
             });
         }
         routes
+    }
+
+    /// Those that name a base come first, so that they win over one that names none.
+    pub(crate) fn deployments(&self) -> Vec<(Route, &deploy::Config)> {
+        let entries = self.routes().into_iter().zip(&self.repos);
+        let mut deployments: Vec<_> =
+            entries.filter_map(|(route, entry)| Some((route, entry.deploy.as_ref()?))).collect();
+        deployments.sort_by_key(|(route, _)| route.base.is_none());
+        deployments
     }
 
     pub(crate) fn listed_repos(&self) -> Vec<ListedRepo> {

@@ -74,6 +74,7 @@ fn the_full_flow_survives_a_question_a_failed_check_and_a_finding() {
       implement finished: Built as asked. ($0.01)
     review started on claude-opus-5-6
       review approves: It does what was asked. ($0.02)
+      the gate rules: A person may merge it: class 1 is not allowed to merge itself here
 
     LO-1 is reviewed and ready: Greet someone who gives no name
 
@@ -82,7 +83,8 @@ fn the_full_flow_survives_a_question_a_failed_check_and_a_finding() {
       Evidence  acceptance passed, and red before the change: sh tests/nameless_test.sh
                 test passed: sh tests/name_test.sh
       Findings  none
-      Risk      1 of 3, as spec proposes
+      Risk      1 of 3: it is small, and has an acceptance test
+      Gate      A person may merge it: class 1 is not allowed to merge itself here
       Cost      $0.13 for 6 tasks and 17 model requests
 
     Next: git merge factory/LO-1
@@ -126,6 +128,7 @@ fn one_setting_runs_the_quick_flow_on_an_openai_compatible_endpoint() {
       implement finished: Built as asked. ($0.06)
     review started on local-coder
       review approves: It does what was asked. ($0.04)
+      the gate rules: Needs a person's approval: the model that wrote it reviewed it; class 2 is not allowed to merge itself here
 
     LO-1 is reviewed and ready: Greet someone who gives no name
 
@@ -133,6 +136,8 @@ fn one_setting_runs_the_quick_flow_on_an_openai_compatible_endpoint() {
       Summary   Built as asked.
       Evidence  test passed: sh tests/name_test.sh
       Findings  none
+      Risk      2 of 3: code changes without an acceptance test
+      Gate      Needs a person's approval: the model that wrote it reviewed it; class 2 is not allowed to merge itself here
       Cost      $0.10 for 2 tasks and 5 model requests
       Notes     The reviewer and the implementer were the same model (local-coder), so the review is not independent.
                 The cost is an estimate: a price or a token count was missing. Prices go under `[prices]` in lightsout.toml.

@@ -1,16 +1,22 @@
 //! The built binary, run as a user would run it, with a scripted model on loopback.
 
+mod autonomy;
 mod bad_input;
+mod chaos;
 mod confinement;
 mod flows;
+mod gate;
 mod gitea;
+mod limits;
 mod projects;
 mod repositories;
+mod resuming;
 mod serve;
 mod steering;
 mod story;
 mod teams;
 mod terminal;
+mod upkeep;
 
 use lightsout_testkit::cli::{Machine, greeter};
 

@@ -119,7 +119,8 @@ pub(crate) fn whole_life(team: &mut Team<'_>) {
         "CI passed",
         "failed before the change",
         "greet the world",
-        "Risk: 1",
+        "Class 1 of 3",
+        "A person may merge it",
         "Cost: $",
     ] {
         team.serving.process.wait_until(part, || team.forge.pulls()[0].body.contains(part));

@@ -83,15 +83,18 @@ fn triage_can_ignore_answer_amend_or_restart() {
 }
 
 #[test]
-fn a_failed_or_crashed_triage_never_drops_the_comment() {
+fn a_triage_that_keeps_failing_or_crashing_never_drops_the_comment() {
     for crashes in [false, true] {
         let factory = ready();
         factory.say("WEB-1", "Make it blue");
-        let triage = factory.worker("WEB-1", "triage");
-        if crashes {
-            triage.exits("killed")
-        } else {
-            triage.fails(Stage::Agent, FailureKind::Outage)
+        for _ in 0..3 {
+            assert_eq!(factory.phase("WEB-1"), "ready");
+            let triage = factory.worker("WEB-1", "triage");
+            if crashes {
+                triage.exits("killed")
+            } else {
+                triage.fails(Stage::Agent, FailureKind::Outage)
+            }
         }
 
         assert_eq!(

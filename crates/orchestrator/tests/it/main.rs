@@ -4,11 +4,16 @@ mod ci;
 mod comments;
 mod failures;
 mod flows;
+mod gate;
 mod limits;
 mod outbox;
 mod people;
 mod protocol;
+mod races;
+mod resuming;
 mod roles;
+mod rollouts;
+mod simulator;
 mod trackers;
 
 use std::time::Duration;

@@ -3,8 +3,10 @@
 mod api;
 mod auth;
 mod ci;
+mod deployments;
 mod graphql;
 mod json;
+mod merging;
 mod people;
 mod pulls;
 mod rig;
@@ -12,6 +14,7 @@ mod server;
 mod state;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -65,6 +68,12 @@ pub struct Quirks {
     /// A job that is run again stays running. Otherwise it ends at once, as it did before.
     pub reruns_wait: bool,
     pub log_padding_mib: usize,
+    pub has_merge_queue: bool,
+    pub forbidden_merge_methods: Vec<&'static str>,
+    /// Where the list of a pull request's files is cut off.
+    pub max_files: Option<usize>,
+    /// The organisation's teams, each with its members.
+    pub teams: Vec<(&'static str, Vec<&'static str>)>,
 }
 
 pub struct FakeGitHub {
@@ -94,6 +103,8 @@ impl FakeGitHub {
             items: Vec::new(),
             checks: Vec::new(),
             statuses: Vec::new(),
+            queue: Vec::new(),
+            deployments: Vec::new(),
             uploads: BTreeMap::new(),
             branches: BTreeMap::new(),
             webhook_url: None,
@@ -113,6 +124,11 @@ impl FakeGitHub {
         drop(state);
         github.commit("trunk", &[("README.md", "# web\n")]);
         github
+    }
+
+    /// The bare repository.
+    pub fn folder(&self) -> PathBuf {
+        self.state().folder.clone()
     }
 
     pub fn set(&self, change: impl FnOnce(&mut Quirks)) {

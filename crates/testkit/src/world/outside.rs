@@ -5,16 +5,19 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lightsout_core::protocol::{Attachment, Login, Remote};
+use lightsout_core::gate::MergeFacts;
+use lightsout_core::landing::Stride;
+use lightsout_core::protocol::Attachment;
 use lightsout_core::{
-    AttemptId, CiResult, CommitSha, Issue, IssueKey, Model, Notice, Price, PullRequest, Review,
-    Secret, Thread, Timestamp, Usd, Wire,
+    AttemptId, CommitSha, Issue, IssueKey, Model, Notice, Price, Secret, Target, Timestamp, Usd,
+    Wire,
 };
 use lightsout_orchestrator::Signal;
 use lightsout_orchestrator::ports::{
-    Access, Ci, Clock, Comment, Forge, Launcher, Models, PortError, PortResult, PullRequestState,
-    Rejection, Source, Ticket, Tracker, Webhook, Worker,
+    BaseCommit, Ci, Clock, Comment, DeployStep, Deployer, Deploying, Deployment, Launcher, Models,
+    PortError, PortResult, PullRequestState, Rejection, Source, Ticket, Tracker, Webhook, Worker,
 };
+use tokio::task::yield_now;
 
 pub const TRACKER: &str = "fake";
 pub const MODEL_KEY: &str = "the-model-key";
@@ -28,8 +31,8 @@ pub struct Facts {
     pub now: Timestamp,
     /// What the factory did that someone could see, in order.
     pub journal: Vec<String>,
-    /// What the next calls to a port (`tickets` for reading and `tracker` for writing, `forge`,
-    /// `source`, `launcher`) will suffer.
+    /// What the next calls to a port (`tickets`, `statuses` and `tracker` for a tracker's reads,
+    /// statuses and comments; `forge`, `merges`, `deployer`, `source`, `launcher`) will suffer.
     pub faults: BTreeMap<&'static str, VecDeque<Fault>>,
 
     pub tickets: BTreeMap<String, Ticket>,
@@ -42,11 +45,25 @@ pub struct Facts {
 
     pub branches: BTreeMap<String, CommitSha>,
     pub settings_files: BTreeMap<String, Vec<u8>>,
+    /// Each issue's latest. Any before it are closed.
     pub pulls: BTreeMap<IssueKey, Pull>,
     /// `None` where the repository has no CI. Otherwise a commit that is not here is pending.
     pub ci: Option<BTreeMap<CommitSha, Ci>>,
 
+    pub has_merge_queue: bool,
+    /// The base's tip as each issue's branch last took it in.
+    pub bases: BTreeMap<IssueKey, CommitSha>,
+    /// Whether the gate's check passes, by commit.
+    pub gate_checks: BTreeMap<CommitSha, bool>,
+    /// Newest first.
+    pub base_commits: Vec<BaseCommit>,
+    /// `None` where there is no deployer. Otherwise its next answers; with none, it asks to wait.
+    pub strides: Option<VecDeque<Stride>>,
+    /// What the forge's own pipeline says, once it says anything.
+    pub deployment: Option<Deployment>,
+
     pub workers: BTreeMap<AttemptId, Process>,
+    pub free_disk_bytes: Option<u64>,
 }
 
 pub enum Fault {
@@ -54,14 +71,20 @@ pub enum Fault {
     Fails(PortError),
     /// The call has its effect, and the caller never learns of it.
     ReplyLost,
+    /// The call has its effect, and its reply waits for [`Scenario::during`](super::Scenario::during).
+    ReplyLate,
+    /// Nothing happens to this call, so that the next fault meets the one after.
+    Spared,
 }
 
 #[derive(Default)]
 pub struct Pull {
+    pub id: String,
     pub draft: bool,
     pub ended: Option<PullRequestState>,
     pub conflicts_with: Option<CommitSha>,
     pub comments: Vec<Comment>,
+    pub facts: MergeFacts,
 }
 
 pub struct Process {
@@ -74,24 +97,33 @@ impl Outside {
         self.0.lock().unwrap()
     }
 
-    fn post(&self, port: &'static str, id: &str, text: String) -> PortResult<()> {
+    pub(super) async fn post(&self, port: &'static str, id: &str, text: String) -> PortResult<()> {
         self.call(port, |facts| {
             if facts.posted.insert(id.to_owned()) {
                 facts.journal.push(text);
             }
         })
+        .await
     }
 
-    fn call<T>(&self, port: &'static str, effect: impl FnOnce(&mut Facts) -> T) -> PortResult<T> {
-        let mut facts = self.facts();
-        match facts.faults.entry(port).or_default().pop_front() {
-            None => Ok(effect(&mut facts)),
-            Some(Fault::Fails(error)) => Err(error),
-            Some(Fault::ReplyLost) => {
-                effect(&mut facts);
-                Err(PortError::Unavailable(format!("the {port} hung up")))
-            }
+    pub(super) async fn call<T>(
+        &self,
+        port: &'static str,
+        effect: impl FnOnce(&mut Facts) -> T,
+    ) -> PortResult<T> {
+        let fault = self.facts().faults.get_mut(port).and_then(VecDeque::pop_front);
+        if let Some(Fault::Fails(error)) = fault {
+            return Err(error);
         }
+        let reply = effect(&mut self.facts());
+        match fault {
+            Some(Fault::ReplyLost) => {
+                return Err(PortError::Unavailable(format!("the {port} hung up")));
+            }
+            Some(Fault::ReplyLate) => yield_now().await,
+            _ => {}
+        }
+        Ok(reply)
     }
 }
 
@@ -130,18 +162,20 @@ impl Tracker for Outside {
     }
 
     async fn ticket(&self, id: &str) -> PortResult<Option<Ticket>> {
-        self.call("tickets", |facts| facts.tickets.get(id).cloned())
+        self.call("tickets", |facts| facts.tickets.get(id).cloned()).await
     }
 
     async fn download(&self, attachment: &Attachment) -> PortResult<Vec<u8>> {
-        let bytes = self.call("tracker", |facts| facts.uploads.get(&attachment.url).cloned())?;
+        let bytes =
+            self.call("tracker", |facts| facts.uploads.get(&attachment.url).cloned()).await?;
         bytes.ok_or(PortError::Refused("no such upload".to_owned()))
     }
 
     async fn show_status(&self, issue: &Issue) -> PortResult<()> {
-        self.call("tracker", |facts| {
+        self.call("statuses", |facts| {
             facts.statuses.insert(issue.key.clone(), issue.phase.name());
         })
+        .await
     }
 
     async fn announce(&self, issue: &Issue, notice_id: &str, notice: &Notice) -> PortResult<()> {
@@ -149,11 +183,13 @@ impl Tracker for Outside {
             Notice::Questions(questions) => format!("asks: {}", questions.join(" ")),
             Notice::WhichRepository(choices) => format!("asks which: {}", choices.join(" ")),
             Notice::Reply(text) => format!("replies: {text}"),
+            Notice::NotDeployed(why) => format!("not deployed: {why}"),
+            Notice::RolledBack { evidence, .. } => format!("rolled back: {evidence}"),
             Notice::SpecReady => "spec ready".to_owned(),
             Notice::Approved { .. } => "approved".to_owned(),
             Notice::Escalated(reason) => format!("escalated: {reason}"),
         };
-        self.post("tracker", notice_id, format!("{} {text}", issue.key))
+        self.post("tracker", notice_id, format!("{} {text}", issue.key)).await
     }
 }
 
@@ -176,120 +212,33 @@ impl Source for Outside {
         self.call("source", |facts| {
             (facts.unannounced[seen..].to_vec(), facts.unannounced.len().to_string())
         })
+        .await
+    }
+}
+
+impl Facts {
+    fn stride(&mut self, doing: String) -> Deploying {
+        let stride = self.strides.as_mut().and_then(VecDeque::pop_front);
+        self.journal.extend(stride.as_ref().map(|_| doing));
+        stride.map_or(Deploying::AskAgainIn(Duration::from_secs(30)), Deploying::Answered)
     }
 }
 
 #[async_trait]
-impl Forge for Outside {
-    fn serves(&self, _: &str) -> bool {
-        true
+impl Deployer for Outside {
+    fn serves(&self, _: &Target) -> bool {
+        self.facts().strides.is_some()
     }
 
-    fn hosts(&self) -> Vec<String> {
-        vec!["forge.invalid".to_owned()]
-    }
-
-    async fn default_branch(&self, _: &str) -> PortResult<String> {
-        self.call("forge", |_| super::BASE.to_owned())
-    }
-
-    async fn branch_head(&self, _: &str, branch: &str) -> PortResult<Option<CommitSha>> {
-        self.call("forge", |facts| facts.branches.get(branch).cloned())
-    }
-
-    async fn settings_files(
-        &self,
-        _: &str,
-        _: &CommitSha,
-    ) -> PortResult<BTreeMap<String, Vec<u8>>> {
-        self.call("forge", |facts| facts.settings_files.clone())
-    }
-
-    async fn remote(&self, repo: &str, access: Access) -> PortResult<Remote> {
-        let login = Login {
-            user: "factory".to_owned(),
-            token: Secret::new(format!("git-token-{access:?}")),
-        };
-        self.call("forge", |_| Remote { url: repo.to_owned(), login: Some(login) })
-    }
-
-    async fn publish(&self, issue: &Issue) -> PortResult<PullRequest> {
-        let draft = issue.is_draft();
-        self.call("forge", |facts| {
-            let before = facts
-                .pulls
-                .remove(&issue.key)
-                .filter(|pull| pull.ended.is_none() || issue.pull_request.is_some());
-            let state = if draft { "draft" } else { "ready" };
-            match &before {
-                None => facts.journal.push(format!("{} pull request opened: {state}", issue.key)),
-                Some(pull) if pull.draft != draft => {
-                    facts.journal.push(format!("{} pull request: {state}", issue.key))
-                }
-                Some(_) => {}
-            }
-            facts.pulls.insert(issue.key.clone(), Pull { draft, ..before.unwrap_or_default() });
-            PullRequest { id: issue.key.to_string(), url: None }
+    async fn advance(&self, step: &DeployStep<'_>) -> PortResult<Deploying> {
+        self.call("deployer", |facts| {
+            facts.stride(format!("{} deploy step {}", step.issue.key, step.number))
         })
+        .await
     }
 
-    async fn pull_request_state(
-        &self,
-        issue: &Issue,
-        _: &PullRequest,
-    ) -> PortResult<PullRequestState> {
-        self.call("forge", |facts| {
-            let head = facts.branches.get(&issue.key.branch()).cloned();
-            let Pull { ended, conflicts_with, comments, .. } = &facts.pulls[&issue.key];
-            let open = |head| PullRequestState::Open {
-                head,
-                conflicts_with: conflicts_with.clone(),
-                comments: comments.clone(),
-            };
-            match ended.clone().or(head.map(open)) {
-                Some(PullRequestState::Closed { .. }) | None => {
-                    PullRequestState::Closed { comments: comments.clone() }
-                }
-                Some(state) => state,
-            }
-        })
-    }
-
-    async fn ci(&self, _: &Issue, head: &CommitSha) -> PortResult<Ci> {
-        self.call("forge", |facts| match &facts.ci {
-            None => Ci::Finished(CiResult::Absent),
-            Some(runs) => runs.get(head).cloned().unwrap_or(Ci::Pending),
-        })
-    }
-
-    async fn rerun_ci(&self, issue: &Issue, _: &CommitSha, run: &str) -> PortResult<()> {
-        self.post("forge", &format!("rerun {run}"), format!("{} CI rerun", issue.key))
-    }
-
-    async fn post_review(
-        &self,
-        issue: &Issue,
-        _: &PullRequest,
-        id: &str,
-        review: &Review,
-    ) -> PortResult<()> {
-        self.post(
-            "forge",
-            id,
-            format!("{} review posted, findings: {}", issue.key, review.output.findings.len()),
-        )
-    }
-
-    async fn reply(
-        &self,
-        issue: &Issue,
-        _: &PullRequest,
-        id: &str,
-        thread: Option<&Thread>,
-        text: &str,
-    ) -> PortResult<()> {
-        let place = thread.map_or("the pull request", |thread| &thread.path);
-        self.post("forge", id, format!("{} replies on {place}: {text}", issue.key))
+    async fn roll_back(&self, issue: &Issue, _: &CommitSha) -> PortResult<Deploying> {
+        self.call("deployer", |facts| facts.stride(format!("{} roll back", issue.key))).await
     }
 }
 
@@ -303,6 +252,7 @@ impl Launcher for Outside {
             assert!(earlier.is_none(), "{attempt} was launched twice");
             facts.journal.push(format!("launch {attempt}"));
         })
+        .await
     }
 
     async fn workers(&self) -> PortResult<Vec<Worker>> {
@@ -313,11 +263,16 @@ impl Launcher for Outside {
         Ok(self.facts().workers.iter().map(worker).collect())
     }
 
+    fn free_disk_bytes(&self) -> Option<u64> {
+        self.facts().free_disk_bytes
+    }
+
     async fn remove(&self, attempt: &AttemptId) -> PortResult<()> {
         self.call("launcher", |facts| {
             if facts.workers.remove(attempt).is_some_and(|process| process.ended.is_none()) {
                 facts.journal.push(format!("kill {attempt}"));
             }
         })
+        .await
     }
 }

@@ -1,6 +1,6 @@
 //! A worker that does no work, and speaks the real protocol.
 
-use lightsout_core::output::{DisputeKind, FindingKind, TriageAction, TriageOutput};
+use lightsout_core::output::{DisputeKind, Evidence, FindingKind, TriageAction, TriageOutput};
 use lightsout_core::protocol::{
     Assignment, Claim, Duty, FailureKind, Feedback, Outcome, Progress, PushRequest, Report, Stage,
 };
@@ -60,18 +60,43 @@ impl FakeWorker<'_> {
         self.scenario.wait(self.scenario.orchestrator.progress(&self.assignment.token, &progress))
     }
 
+    pub fn checkpoint(&self, sequence: u64, content: &str) -> Result<(), TaskApiError> {
+        self.scenario.wait(self.scenario.orchestrator.save_checkpoint(
+            &self.assignment.token,
+            sequence,
+            content.into(),
+        ))
+    }
+
+    /// The checkpoints from which it would go on.
+    pub fn inherited(&self) -> Vec<String> {
+        let load =
+            |sequence| self.scenario.orchestrator.load_checkpoint(&self.assignment.token, sequence);
+        let chain = (0..self.assignment.checkpoints)
+            .map(|sequence| self.scenario.wait(load(sequence)).unwrap());
+        chain.map(|bytes| String::from_utf8(bytes).unwrap()).collect()
+    }
+
+    /// Pushes work with which all is well.
     pub fn try_push(&self) -> Result<CommitSha, TaskApiError> {
         let Self { scenario, assignment, .. } = self;
-        let push = PushRequest {
-            old_head: assignment.checkout.head.clone(),
-            new_head: scenario.new_commit(),
-        };
+        let new_head = scenario.new_commit();
+        let outcome = Box::new(match assignment.duty {
+            Duty::Spec { .. } => outcomes::specified(new_head.clone(), &[]),
+            _ => outcomes::implemented(new_head.clone(), &[]),
+        });
+        let push = PushRequest { old_head: assignment.checkout.head.clone(), new_head, outcome };
         scenario.wait(scenario.orchestrator.grant(&assignment.token, push.clone()))?;
         scenario
             .outside
             .facts()
             .branches
             .insert(assignment.checkout.branch.clone(), push.new_head.clone());
+        scenario
+            .outside
+            .facts()
+            .bases
+            .insert(self.attempt.task.issue.clone(), assignment.checkout.base.clone());
         Ok(push.new_head)
     }
 
@@ -117,7 +142,19 @@ impl FakeWorker<'_> {
             matches!(&self.assignment.duty, Duty::Implement { feedback, .. } if *feedback == [sent_for])
         );
         let head = self.assignment.checkout.head.clone().unwrap();
-        self.try_report(Outcome::CaughtUp { head, evidence: outcomes::evidence() }).unwrap();
+        let evidence = Evidence { fingerprint: head.to_string(), ..outcomes::evidence() };
+        self.try_report(Outcome::CaughtUp { head, evidence }).unwrap();
+    }
+
+    /// Merges the base in without a conflict.
+    pub fn merges_the_base(self) -> CommitSha {
+        assert!(
+            matches!(&self.assignment.duty, Duty::Implement { feedback, .. } if *feedback == [Feedback::Conflict])
+        );
+        let head = self.try_push().unwrap();
+        self.try_report(Outcome::CaughtUp { head: head.clone(), evidence: outcomes::evidence() })
+            .unwrap();
+        head
     }
 
     pub fn triages(self, action: TriageAction) {

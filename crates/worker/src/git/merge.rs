@@ -35,7 +35,7 @@ impl Conflicts {
     }
 
     /// Reads `merge-tree`'s messages. Each is a count, that many paths, a kind and a text.
-    fn parse(messages: &[u8]) -> Self {
+    pub(super) fn parse(messages: &[u8]) -> Self {
         let (mut conflicts, mut fields) = (Self::default(), fields(messages));
         let text =
             |field: Option<&[u8]>| String::from_utf8_lossy(field.unwrap_or(b"")).into_owned();
@@ -79,7 +79,11 @@ impl Repository {
 }
 
 impl Git {
-    async fn merge_tree(&self, head: &CommitSha, base: &CommitSha) -> Result<(String, Conflicts)> {
+    pub(super) async fn merge_tree(
+        &self,
+        head: &CommitSha,
+        base: &CommitSha,
+    ) -> Result<(String, Conflicts)> {
         for (name, commit) in [(OUR_SIDE, head), (BASE_BRANCH, base)] {
             let name = format!("refs/heads/{name}");
             self.call(&["update-ref", &name, commit.as_str()]).bytes().await?;

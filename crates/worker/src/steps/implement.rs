@@ -4,12 +4,13 @@ use lightsout_core::output::{CheckStatus, ImplementOutput};
 use lightsout_core::paths::PathRules;
 use lightsout_core::protocol::{Build, Checkout, Feedback, Outcome, Spec, Stage};
 
-use super::conversation::{Conversation, Desk, path_rules};
+use super::conversation::{Conversation, path_rules};
+use super::desk::Desk;
 use crate::fault::{Fault, Result};
 use crate::snapshot::Snapshot;
 use crate::task::Task;
 use crate::words::{self, Briefing};
-use crate::{checks, publish};
+use crate::{checks, missing_tests, publish};
 
 pub(super) async fn perform(
     mut task: Task<'_>,
@@ -27,6 +28,7 @@ pub(super) async fn perform(
     let rules = path_rules(task, &[], spec_files)?;
     require_resolvable(task, &rules)?;
     let snapshot = &Snapshot::obtain(task).await?;
+    missing_tests::require_unneeded(task, snapshot, spec).await?;
 
     let catches_up = continues && only_catches_up(feedback);
     let mut red_start = None;
@@ -34,8 +36,7 @@ pub(super) async fn perform(
         let head = task.repo.start.clone();
         let evidence = checks::gather(task, snapshot, spec, &head).await?;
         if evidence.status() != CheckStatus::Failed {
-            publish::push(task, &head).await?;
-            return Ok(Outcome::CaughtUp { head, evidence });
+            return publish::push(task, &head.clone(), Outcome::CaughtUp { head, evidence }).await;
         }
         red_start = Some(evidence);
     }
@@ -48,9 +49,9 @@ pub(super) async fn perform(
     briefing.feedback(task, feedback);
     briefing.red_start(red_start.as_ref());
 
-    let desk = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
+    let (desk, resumed) = Desk::open(task, snapshot, &task.repo.start, briefing).await?;
     let (mut conversation, mut output) =
-        Conversation::hold::<ImplementOutput>(task, snapshot, &desk, rules).await?;
+        Conversation::hold::<ImplementOutput>(task, snapshot, &desk, resumed, rules).await?;
 
     let (head, evidence) = loop {
         let work = conversation.work(&mut output).await?;
@@ -60,13 +61,14 @@ pub(super) async fn perform(
         if !disputed && !is_work {
             return Err(Fault::work("the agent neither changed anything nor disputed anything"));
         }
-        let candidate = publish::commit(task, &work.tree, &conversation.output_files).await?;
+        let candidate =
+            publish::commit(task, &work.tree, &conversation.position.output_files).await?;
         let mut evidence = checks::gather(task, snapshot, spec, &candidate).await?;
         evidence.warnings.extend(words::not_committed(&work.lost));
         if disputed || evidence.status() != CheckStatus::Failed {
             break (candidate, evidence);
         }
-        output = match conversation.returns_left {
+        output = match conversation.returns_left() {
             0 => return Err(Fault::work(words::checks_still_fail(&evidence, &work.lost))),
             left => {
                 conversation.send_back(&words::checks_fail(&evidence, &work.lost, left)).await?
@@ -74,11 +76,12 @@ pub(super) async fn perform(
         };
     };
 
-    let private_files = conversation.output_files.iter().map(|(path, _)| path.clone()).collect();
+    let private_files =
+        conversation.position.output_files.iter().map(|(path, _)| path.clone()).collect();
     drop(conversation);
     desk.close().await?;
-    publish::push(task, &head).await?;
-    Ok(Outcome::Implemented(Build { head, output, evidence, private_files }))
+    let build = Build { head: head.clone(), output, evidence, private_files };
+    publish::push(task, &head, Outcome::Implemented(build)).await
 }
 
 /// Whether all that is asked is to take in other people's commits. A failed try adds nothing.

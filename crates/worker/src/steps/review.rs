@@ -3,7 +3,8 @@
 use lightsout_core::output::{Evidence, Finding};
 use lightsout_core::protocol::{Outcome, Spec};
 
-use super::conversation::{Conversation, Desk, path_rules};
+use super::conversation::{Conversation, path_rules};
+use super::desk::Desk;
 use crate::fault::Result;
 use crate::snapshot::Snapshot;
 use crate::task::Task;
@@ -38,14 +39,13 @@ pub(super) async fn perform(
     briefing.spec_to_judge_by(inputs.spec);
     briefing.evidence(inputs.evidence);
     briefing.earlier_findings(inputs.earlier_findings);
-    briefing.diff(
-        &git.line_counts(old, new, &except).await?,
-        git.patch(old, new, &except, MAX_PATCH_BYTES).await?,
-    );
+    let mut changes = git.survey(old, new, &[]).await?.changes;
+    changes.retain(|change| !change.path.starts_with(&except));
+    briefing.diff(&changes, git.patch(old, new, &except, MAX_PATCH_BYTES).await?);
 
-    let desk = Desk::open(task, snapshot, &stand_in, briefing).await?;
+    let (desk, resumed) = Desk::open(task, snapshot, &stand_in, briefing).await?;
     let (_, output) =
-        Conversation::hold(task, snapshot, &desk, path_rules(task, &[], &[])?).await?;
+        Conversation::hold(task, snapshot, &desk, resumed, path_rules(task, &[], &[])?).await?;
     desk.close().await?;
     Ok(Outcome::Reviewed { head: head.clone(), output })
 }

@@ -2,6 +2,7 @@
 
 mod figure;
 mod memory;
+mod scale;
 mod serve;
 mod steps;
 
@@ -14,7 +15,8 @@ use crate::figure::Row;
 /// A name, and the function that measures its rows.
 type Group = (&'static str, fn(&Programs) -> Vec<Row>);
 
-const GROUPS: [Group; 2] = [("steps", steps::measure), ("serve", serve::measure)];
+const GROUPS: [Group; 3] =
+    [("steps", steps::measure), ("serve", serve::measure), ("scale", scale::measure)];
 
 struct Programs {
     lightsout: PathBuf,
