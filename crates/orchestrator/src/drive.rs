@@ -48,12 +48,14 @@ impl Orchestrator {
     async fn keep_working(&self, lane: Lane, scope: &Scope) -> PortResult<Infallible> {
         let mut changes = self.changes();
         let (mut subjects, mut runs) = (BTreeSet::new(), FuturesUnordered::new());
+        let mut last = String::new();
         loop {
             changes.mark_unchanged();
-            let (due, next_due) = self.due_queues(lane, scope, &subjects).await?;
+            let (due, next_due) = self.due_queues(lane, scope, &subjects, &last).await?;
             for queue in due {
                 let subject = queue.key.clone();
                 subjects.insert(subject.clone());
+                last.clone_from(&subject);
                 runs.push(async move { self.run_front(lane, queue).await.map(|()| subject) });
             }
             tokio::select! {

@@ -111,7 +111,7 @@ impl Orchestrator {
 
     /// Runs one batch of a lane's due work. Returns when the lane next needs to run.
     pub async fn work_lane(&self, lane: Lane, scope: &Scope) -> PortResult<Option<Timestamp>> {
-        let (due, next_due) = self.due_queues(lane, scope, &BTreeSet::new()).await?;
+        let (due, next_due) = self.due_queues(lane, scope, &BTreeSet::new(), "").await?;
         if due.is_empty() {
             return Ok(next_due);
         }
@@ -121,23 +121,31 @@ impl Orchestrator {
     }
 
     /// As many due queues as fit in a batch beside those `running`, and when the next will be due.
+    /// Those after `last` come first, so that none starves while earlier ones keep filling.
     pub(crate) async fn due_queues(
         &self,
         lane: Lane,
         scope: &Scope,
         running: &BTreeSet<String>,
+        last: &str,
     ) -> PortResult<(Vec<Row<Queue>>, Option<Timestamp>)> {
         let (now, room) = (self.now(), BATCH - running.len());
         let is_due =
             |queue: &Queue| queue.due <= now || queue.holder.as_ref() == Some(&self.settings.name);
-        let (mut due, mut next_due, mut after) = (Vec::new(), None, Some(String::new()));
-        while let Some(cursor) = after.take().filter(|_| due.len() < room) {
-            let page = self.queues(lane, scope, &cursor).await?;
-            after = page.get(PAGE - 1).map(|last| last.key.clone());
-            let idle = page.into_iter().filter(|row| !running.contains(&row.key));
-            let (ready, waiting): (Vec<_>, Vec<_>) = idle.partition(|row| is_due(&row.value));
-            due.extend(ready);
-            next_due = waiting.iter().map(|row| row.value.due).chain(next_due).min();
+        let (mut due, mut next_due) = (Vec::new(), None);
+        for has_wrapped in [false, true] {
+            let is_in_pass = |key: &str| (key <= last) == has_wrapped;
+            let mut after = Some(if has_wrapped { "" } else { last }.to_owned());
+            after.take_if(|_| has_wrapped && last.is_empty());
+            while let Some(cursor) = after.take().filter(|_| due.len() < room) {
+                let mut page = self.queues(lane, scope, &cursor).await?;
+                page.retain(|row| is_in_pass(&row.key));
+                after = page.get(PAGE - 1).map(|last| last.key.clone());
+                let idle = page.into_iter().filter(|row| !running.contains(&row.key));
+                let (ready, waiting): (Vec<_>, Vec<_>) = idle.partition(|row| is_due(&row.value));
+                due.extend(ready);
+                next_due = waiting.iter().map(|row| row.value.due).chain(next_due).min();
+            }
         }
         due.truncate(room);
         Ok((due, next_due))
