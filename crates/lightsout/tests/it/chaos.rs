@@ -1,5 +1,6 @@
 //! Many issues through `serve`, while it and its workers are killed at random.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -22,7 +23,8 @@ const KILLS: usize = 200;
 const LAST_ATTEMPT_AT_RISK: u32 = 2;
 /// Added to each kill's cue, which is a model request, so that it can fall in any stage.
 const MAX_DELAY_MS: usize = 120;
-const PATIENCE: Duration = Duration::from_secs(20 * 60);
+/// With no model request for this long, the factory is stuck.
+const PATIENCE: Duration = Duration::from_secs(180);
 
 const LOCAL_REPOS: [&str; 2] = ["project", "second"];
 const QUICK: &str = "quick";
@@ -81,6 +83,23 @@ struct Ticket<'a> {
     is_told_to_build: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Blow {
+    OneWorker,
+    Orchestrator,
+    Everything,
+}
+
+impl Blow {
+    fn by(dice: &mut Dice) -> Self {
+        match dice.below(20) {
+            0..12 => Self::OneWorker,
+            12..17 => Self::Orchestrator,
+            _ => Self::Everything,
+        }
+    }
+}
+
 struct Storm<'a> {
     machine: &'a Machine,
     serving: Serving<'a>,
@@ -92,17 +111,17 @@ struct Storm<'a> {
 
 impl Storm<'_> {
     /// Whether there was anything to kill.
-    fn strike(&mut self) -> bool {
+    fn strike(&mut self, blow: Blow) -> bool {
         thread::sleep(Duration::from_millis(self.dice.below(MAX_DELAY_MS) as u64));
         let folders = fs::read_dir(self.machine.path("factory/workers")).unwrap().flatten();
         let mut attempts: Vec<_> =
             folders.map(|it| it.file_name().into_string().unwrap()).collect();
         attempts.sort();
         let victim = self.dice.below(attempts.len().max(1));
-        let (workers, orchestrator) = match self.dice.below(10) {
-            0..6 => (attempts.get(victim..=victim).unwrap_or_default(), false),
-            6..9 => (&[][..], true),
-            _ => (&attempts[..], true),
+        let (workers, orchestrator) = match blow {
+            Blow::OneWorker => (attempts.get(victim..=victim).unwrap_or_default(), false),
+            Blow::Orchestrator => (&[][..], true),
+            Blow::Everything => (&attempts[..], true),
         };
         if orchestrator {
             self.serving.process.signal(Signal::KILL);
@@ -155,16 +174,17 @@ fn every_issue_finishes_once_whatever_is_killed() {
         + ISSUES
             * ["implement", "verifier", "review"].map(|it| script(it).len()).iter().sum::<usize>();
     let mut dice = Dice(seed);
-    let mut cues: Vec<_> = (0..KILLS).map(|_| dice.below(needed * 9 / 10)).collect();
-    cues.sort_unstable_by(|a, b| b.cmp(a));
+    let mut cues: Vec<_> =
+        (0..KILLS).map(|_| (dice.below(needed * 17 / 20), Blow::by(&mut dice))).collect();
+    cues.sort_by_key(|(cue, _)| Reverse(*cue));
     let (serving, workers_killed) = (machine.serve(), BTreeMap::new());
     let mut storm =
         Storm { machine: &machine, serving, dice, orchestrators_killed: 0, workers_killed };
 
-    let mut looked = Instant::now();
+    let (mut looked, mut moved) = (Instant::now(), (0, Instant::now()));
     let issues = loop {
-        if cues.last().is_some_and(|cue| asked.load(Relaxed) > *cue) {
-            cues.pop_if(|_| storm.strike());
+        if cues.last().is_some_and(|(cue, _)| asked.load(Relaxed) > *cue) {
+            cues.pop_if(|(_, blow)| storm.strike(*blow));
         } else {
             thread::sleep(Duration::from_millis(10));
         }
@@ -172,7 +192,10 @@ fn every_issue_finishes_once_whatever_is_killed() {
             tickets.iter_mut().for_each(Ticket::read_the_spec);
             let issues = machine.lightsout(&["issue", "list", "--json"]).exits(0).json();
             let phases = each(&issues, "phase");
-            let is_stuck = phases.contains("escalated") || started.elapsed() > PATIENCE;
+            if asked.load(Relaxed) > moved.0 {
+                moved = (asked.load(Relaxed), Instant::now());
+            }
+            let is_stuck = phases.contains("escalated") || moved.1.elapsed() > PATIENCE;
             assert!(!is_stuck, "{issues:#}\n{}", storm.serving.process.said());
             if phases.split(' ').filter(|phase| *phase == "ready").count() == ISSUES {
                 break issues.as_array().unwrap().clone();
