@@ -31,6 +31,8 @@ impl Next<'_> {
         if self.issue.pull_request.replace(pull_request.clone()) == Some(pull_request) {
             return Err(Ignored::NoChange);
         }
+        // Until now, no webhook about it could be matched to this issue.
+        self.commands.push(Command::CheckPullRequest);
         Ok(())
     }
 

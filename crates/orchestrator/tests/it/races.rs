@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use futures_util::FutureExt;
 use insta::assert_snapshot;
 use lightsout_core::protocol::{PushRequest, Report};
-use lightsout_core::{Flow, Instruction, Limits, Usd};
+use lightsout_core::{Flow, Instruction, Limits, Place, Usd};
 use lightsout_orchestrator::ports::{Blobs, PullRequestState};
 use lightsout_orchestrator::{Lane, Scope, Signal};
 use lightsout_testkit::world::{Fault, Scenario, green, key, outcomes, red};
@@ -175,4 +175,18 @@ fn a_slow_update_of_a_closed_pull_request_does_not_undo_a_retry() {
     published.unwrap();
     factory.settle();
     assert_eq!(factory.phase("WEB-1"), "implementing");
+}
+
+#[test]
+fn a_comment_on_a_pull_request_that_the_factory_has_yet_to_learn_of_is_heard() {
+    let factory = Scenario::default();
+    factory.hand_over("WEB-1", Flow::Full);
+    let spec = factory.worker("WEB-1", "spec");
+    let outcome = outcomes::specified(spec.try_push().unwrap(), &[]);
+    factory.suffer("forge", [Fault::ReplyLost]);
+    spec.try_report(outcome).unwrap();
+    factory.post("WEB-1", [factory.comment("And in blue", Place::PullRequest)]);
+
+    factory.pass(minutes(1));
+    factory.worker("WEB-1", "triage");
 }

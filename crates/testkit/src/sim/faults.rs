@@ -31,7 +31,7 @@ faults! {
     CallStalls: 100,
     Throttled: 80,
     /// A missing permission.
-    CallRefused: 60,
+    CallRefused: 30,
     /// One system fails every call for a while.
     Outage: 150,
 
@@ -48,9 +48,9 @@ faults! {
     WorkerDies: 15,
     WorkerHangs: 40,
     /// It keeps up its heartbeat, and never finishes.
-    WorkerOverstays: 30,
+    WorkerOverstays: 15,
     /// It has reported, and never exits.
-    WorkerLingers: 15,
+    WorkerLingers: 10,
     /// The platform starts the job twice.
     DoubleClaim: 6,
     /// It outlives its removal, and takes no notice of refusals.
@@ -59,7 +59,7 @@ faults! {
     ReportsLate: 8,
     TaskFails: 5,
     /// The result does not hold up.
-    FlawedResult: 10,
+    FlawedResult: 6,
     ReviewerPushes: 3,
 
     CiRed: 3,

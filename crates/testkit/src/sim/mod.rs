@@ -70,7 +70,7 @@ fn run(seed: u64, trace: &Arc<Trace>) -> Option<Violation> {
     let _listening = tracing::subscriber::set_default(trace.clone());
     runtime.unwrap().block_on(async {
         let dice = Dice::new(seed);
-        let plan = Plan::draw(&dice);
+        let plan = Plan::draw(seed, &dice);
         let sim = Arc::new(Sim {
             weather: Weather::draw(&dice),
             outside: plan.outside(),

@@ -25,10 +25,12 @@ pub(super) struct Plan {
     pub(super) reviewers: Vec<Name>,
     /// An issue whose model provider never comes back.
     pub(super) unlucky: Option<IssueKey>,
+    /// An issue that is filed with too long a description.
+    pub(super) oversized: Option<IssueKey>,
 }
 
 impl Plan {
-    pub(super) fn draw(dice: &Dice) -> Self {
+    pub(super) fn draw(seed: u64, dice: &Dice) -> Self {
         let count =
             if dice.one_in(50) { dice.roll(5..=12) } else { dice.pick(&[1, 1, 1, 2, 2, 3]) };
         let repos = &["WEB", "API", "OPS"][..dice.roll(1..=3) as usize];
@@ -53,7 +55,9 @@ impl Plan {
             deeds: count + dice.roll(4..=20),
             has_ci: !dice.one_in(4),
             reviewers: reviewers.iter().map(|name| name.parse().unwrap()).collect(),
-            unlucky: dice.one_in(25).then(|| dice.pick(&issues)),
+            // These are slow and so rare, but any hundred seeds must have them.
+            unlucky: (seed % 20 == 7).then(|| dice.pick(&issues)),
+            oversized: (seed % 33 == 3).then(|| dice.pick(&issues)),
             issues,
         }
     }

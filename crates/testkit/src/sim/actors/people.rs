@@ -35,19 +35,19 @@ pub(in crate::sim) const DEEDS: &[Deed] = &[
     deed("comment_inline", 6, |person| person.say(person.words(), person.thread())),
     deed("comment_unbidden", 2, |person| person.butt_in()),
     deed("answer", 4, |person| person.instruct(Instruction::Answer(person.words()))),
-    deed("answer_badly", 2, |person| person.answer_badly()),
+    deed("answer_badly", 3, |person| person.answer_badly()),
     deed("ready", 2, |person| person.instruct(Instruction::Ready)),
     deed("stop", 4, |person| person.instruct(Instruction::Stop)),
-    deed("retry", 2, |person| person.instruct(Instruction::Retry)),
+    deed("retry", 3, |person| person.instruct(Instruction::Retry)),
     deed("restart", 3, |person| person.instruct(Instruction::Restart)),
     deed("edit", 3, |person| person.edit(|ticket| ticket.body = person.words())),
-    deed("attach", 1, |person| person.attach()),
-    deed("block", 2, |person| person.block()),
+    deed("attach", 2, |person| person.attach()),
+    deed("block", 3, |person| person.block()),
     deed("withdraw", 2, |person| person.edit(|ticket| ticket.hand_over = None)),
     deed("hand_over_again", 1, |person| person.hand_over()),
     deed("push", 7, |person| person.push()),
     deed("conflict", 7, |person| person.cause_conflict()),
-    deed("merge", 2, |person| person.end_pull(PullRequestState::Merged)),
+    deed("merge", 3, |person| person.end_pull(PullRequestState::Merged)),
     deed("close", 10, |person| person.end_pull(PullRequestState::Closed)),
     deed("reopen", 40, |person| person.reopen()),
     deed("pause", 1, |person| person.operate(operator::pause_for_a_while)),
@@ -112,6 +112,7 @@ impl Person<'_> {
             Phase::AwaitingRepository => self
                 .say(format!("{} {}", dice.pick(&issue.repo_choices), self.words()), Place::Issue),
             Phase::Blocked { .. } => self.edit(|ticket| ticket.open_blockers.clear()),
+            phase if phase.is_over() && dice.one_in(8) => self.instruct(Instruction::Ready),
             Phase::AwaitingReady => self.instruct(Instruction::Ready),
             Phase::Escalated { .. } | Phase::Cancelled { .. } | Phase::Closed { .. } => {
                 self.instruct(Instruction::Retry)
@@ -134,12 +135,18 @@ impl Person<'_> {
             Destination::Known(target) => target.auto_ready = dice.one_in(2),
             Destination::Clues(_) => {}
         }
-        if dice.one_in(50) {
+        if dice.one_in(12) {
+            ticket.open_blockers.insert("ELSEWHERE-1".to_owned());
+        }
+        if self.sim.plan.oversized.as_ref() == Some(self.issue) {
             ticket.body = "x".repeat(MAX_BRIEF_BYTES);
         }
         self.sim.note(format_args!("{}: filed for {}", self.issue, repo_of(self.issue)));
         self.sim.outside.facts().tickets.insert(self.issue.to_string(), ticket);
         self.hand_over();
+        if dice.one_in(12) {
+            self.command(Instruction::Ready);
+        }
     }
 
     fn hand_over(&self) -> Option<()> {
